@@ -1,0 +1,47 @@
+/* The run-time support of JIT-compiled code. Python calls it through ctypes. */
+
+#ifndef TORCH_MLIR_POOLING_RUNTIME_H
+#define TORCH_MLIR_POOLING_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { POOLING_OK = 0, POOLING_OUT_OF_MEMORY = -1 };
+
+/* Computes the units of work in [first, last). It may set *status to a positive code. */
+typedef void (*PoolingKernel)(const int64_t *sizes, const void *source, const void *companion,
+                              void *result, void *indices, void *scratch, int32_t *status,
+                              int64_t first, int64_t last);
+
+/* A kernel bound to one shape. */
+typedef struct {
+  PoolingKernel kernel;
+  const int64_t *sizes;
+  int64_t units;
+  int64_t useful_threads;
+  int64_t scratch_bytes; /* for each thread */
+} PoolingLaunch;
+
+/* Spreads a launch over at most `threads` OpenMP threads, and returns its status. */
+int32_t pooling_launch(const PoolingLaunch *launch, int32_t threads, const void *source,
+                       const void *companion, void *result, void *indices);
+
+/* Calls `function(arguments)` such that pooling_fail returns here, with its code. What the function
+   allocates, its results among it, lives until this thread calls pooling_release. */
+int32_t pooling_call_guarded(void (*function)(void **), void **arguments);
+void pooling_fail(int32_t code);
+void pooling_release(void);
+
+/* The allocator that MLIR's `use-generic-functions` lowering calls. */
+void *_mlir_memref_to_llvm_alloc(size_t bytes);
+void _mlir_memref_to_llvm_free(void *memory);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

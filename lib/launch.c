@@ -1,0 +1,45 @@
+/* Runs a native kernel on the OpenMP pool. */
+
+#include "torch_mlir_pooling/runtime.h"
+
+#include <stdlib.h>
+
+#ifdef _OPENMP
+#include <omp.h>
+#else
+static int omp_get_num_threads(void) { return 1; }
+static int omp_get_thread_num(void) { return 0; }
+#endif
+
+enum { CACHE_LINE = 64 };
+
+static int32_t run_share(const PoolingLaunch *launch, int64_t share, int64_t shares,
+                         const void *source, const void *companion, void *result, void *indices) {
+  void *scratch = NULL;
+  if (launch->scratch_bytes && posix_memalign(&scratch, CACHE_LINE, launch->scratch_bytes))
+    return POOLING_OUT_OF_MEMORY;
+  int64_t each = launch->units / shares, spare = launch->units % shares;
+  int64_t first = share * each + (share < spare ? share : spare);
+  int32_t status = POOLING_OK;
+  launch->kernel(launch->sizes, source, companion, result, indices, scratch, &status, first,
+                 first + each + (share < spare));
+  free(scratch);
+  return status;
+}
+
+int32_t pooling_launch(const PoolingLaunch *launch, int32_t threads, const void *source,
+                       const void *companion, void *result, void *indices) {
+  if (threads <= 1 || launch->useful_threads <= 1)
+    return run_share(launch, 0, 1, source, companion, result, indices);
+  int32_t status = POOLING_OK;
+  /* Always the whole team: libgomp ends and restarts threads when a team's size changes. */
+#pragma omp parallel num_threads(threads) reduction(| : status)
+  {
+    int64_t shares = omp_get_num_threads();
+    if (shares > launch->useful_threads)
+      shares = launch->useful_threads;
+    if (omp_get_thread_num() < shares)
+      status = run_share(launch, omp_get_thread_num(), shares, source, companion, result, indices);
+  }
+  return status;
+}

@@ -1,0 +1,1 @@
+"""Backends: they turn IR into something that runs."""

@@ -1,0 +1,1 @@
+"""What a pooling computes, as plain data that knows neither MLIR nor PyTorch."""

@@ -1,0 +1,162 @@
+"""The description of one pooling.
+
+Dimensions are in *logical* order: the batch dimensions (channels among them), then the spatial
+axes. Where they lie in memory is a property of each operand, not of the pooling.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from .axes import Axis, Fractional, transpose
+from .elements import Element
+from .sizes import Shape, Size, product
+
+
+class Numbering(enum.Enum):
+    """What an index counts."""
+
+    PLANE = "row-major within one plane"
+    TENSOR = "row-major within the whole tensor"
+    TENSOR_COLUMNS = "column-major within a plane, after all earlier planes"
+
+
+@dataclass(frozen=True)
+class Average:
+    count_padding: bool = False
+    divisor: Size | None = None
+
+
+@dataclass(frozen=True)
+class Max:
+    """The largest tap and, with `indices`, where the first such tap or the last NaN is."""
+
+    indices: Numbering | None = None
+
+
+@dataclass(frozen=True)
+class Norm:
+    order: float
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The gradient of an average: each window hands its share to its taps."""
+
+    average: Average
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """One value a window, sent to the position that its index names.
+
+    The gradient of a max adds repeats and ignores an index outside the plane. Unpooling keeps the
+    last repeat and refuses such an index. `within_windows` promises that each index lies in its
+    own window.
+    """
+
+    unpool: bool = False
+    indices: Numbering = Numbering.PLANE
+    within_windows: bool = False
+
+
+Operation: TypeAlias = Average | Max | Norm | Spread | Scatter
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """Stored integers `q` that stand for `(q - zero_point) * scale`."""
+
+    element: Element
+    scale: float
+    zero_point: int
+    lowest: int
+    highest: int
+    # PyTorch multiplies by 1/scale where ONNX divides, and the two round some ties differently.
+    by_reciprocal: bool = False
+
+
+@dataclass(frozen=True)
+class Requantization:
+    source: Quantized
+    result: Quantized
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether every stored integer comes out as it went in."""
+        source, result = self.source, self.result
+        return (
+            (source.element, source.scale, source.zero_point)
+            == (result.element, result.scale, result.zero_point)
+        ) and (result.lowest, result.highest) == (result.element.lowest, result.element.highest)
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """A pooling, or its gradient. The axes always describe the forward direction.
+
+    The operands are the source, then the indices of a `Scatter` or the samples of fractional axes.
+    """
+
+    operation: Operation
+    batch: Shape
+    axes: tuple[Axis, ...]
+    element: Element
+    requantization: Requantization | None = None
+
+    @property
+    def is_backward(self) -> bool:
+        return isinstance(self.operation, Spread | Scatter)
+
+    @property
+    def is_fractional(self) -> bool:
+        return isinstance(self.axes[0], Fractional)
+
+    @property
+    def has_indices(self) -> bool:
+        return isinstance(self.operation, Max) and self.operation.indices is not None
+
+    @property
+    def lengths(self) -> Shape:
+        return tuple(axis.length for axis in self.axes)
+
+    @property
+    def outputs(self) -> Shape:
+        return tuple(axis.outputs for axis in self.axes)
+
+    @property
+    def source_shape(self) -> Shape:
+        return self.batch + (self.outputs if self.is_backward else self.lengths)
+
+    @property
+    def result_shape(self) -> Shape:
+        return self.batch + (self.lengths if self.is_backward else self.outputs)
+
+    @property
+    def result_elements(self) -> tuple[Element, ...]:
+        values = self.requantization.result.element if self.requantization else self.element
+        return (values, Element.I64) if self.has_indices else (values,)
+
+    @property
+    def gathering_axes(self) -> tuple[Axis, ...]:
+        """The axes whose windows say which source elements make up a result element."""
+        return tuple(map(transpose, self.axes)) if self.is_backward else self.axes
+
+    def divisor(self, window: Sequence[Size]) -> Size:
+        """What the sum of the window at these output coordinates is divided by."""
+        average = self.operation.average if isinstance(self.operation, Spread) else self.operation
+        assert isinstance(average, Average)
+        if average.divisor is not None:
+            return average.divisor
+        pairs = zip(self.axes, window, strict=True)
+        return product(axis.counted(output, average.count_padding) for axis, output in pairs)
+
+
+def most_taps(axes: Iterable[Axis]) -> float:
+    """A bound on the taps of one window; infinite when only run time knows."""
+    bounds = [axis.most_taps for axis in axes]
+    return math.inf if None in bounds else math.prod(bound or 0 for bound in bounds)

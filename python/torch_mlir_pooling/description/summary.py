@@ -1,0 +1,47 @@
+"""A description in words, for reports."""
+
+from collections.abc import Iterable
+
+from .axes import Adaptive, Fractional, Sliding
+from .pooling import Average, Pooling, Spread
+from .sizes import Size
+
+
+def shape_text(shape: Iterable[Size]) -> str:
+    return "x".join(map(str, shape))
+
+
+def window_text(pooling: Pooling) -> str:
+    axes = pooling.axes
+    if all(axis.covers for axis in axes):
+        return "global"
+    if isinstance(axes[0], Fractional):
+        kernel = shape_text(axis.kernel for axis in axes if isinstance(axis, Fractional))
+        return f"fractional, kernel {kernel}"
+    if any(isinstance(axis, Adaptive) for axis in axes):
+        return f"adaptive, {shape_text(pooling.outputs)} windows"
+    sliding = [axis for axis in axes if isinstance(axis, Sliding)]
+    parts = [
+        f"kernel {shape_text(axis.kernel for axis in sliding)}",
+        f"stride {shape_text(axis.stride for axis in sliding)}",
+    ]
+    before, after = [axis.pad_before for axis in sliding], [axis.pad_after for axis in sliding]
+    if before != after:
+        parts.append(f"pad {shape_text(before)} before and {shape_text(after)} after")
+    elif any(pad != 0 for pad in before):
+        parts.append(f"pad {shape_text(before)}")
+    if any(axis.dilation != 1 for axis in sliding):
+        parts.append(f"dilation {shape_text(axis.dilation for axis in sliding)}")
+    if any(axis.ceil_mode for axis in sliding):
+        parts.append("ceil")
+    return ", ".join(parts)
+
+
+def divisor_text(pooling: Pooling) -> str:
+    operation = pooling.operation
+    average = operation.average if isinstance(operation, Spread) else operation
+    if not isinstance(average, Average):
+        return "none"
+    if average.divisor is not None:
+        return f"fixed at {average.divisor}"
+    return "taps, padding included" if average.count_padding else "real taps"

@@ -1,0 +1,1 @@
+"""Emitters: from a description and a plan to IR, at the ambient insertion point."""

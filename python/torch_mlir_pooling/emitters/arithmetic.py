@@ -1,0 +1,105 @@
+"""Arithmetic on scalars and vectors alike."""
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith, vector
+
+from ..description.elements import Element
+
+_FLOAT_TYPES = {
+    Element.F64: ir.F64Type,
+    Element.F32: ir.F32Type,
+    Element.F16: ir.F16Type,
+    Element.BF16: ir.BF16Type,
+}
+
+
+def type_of(element: Element, lanes: int | None = None) -> ir.Type:
+    """The signless scalar type of `element`, or a vector of `lanes` of them."""
+    scalar = (
+        _FLOAT_TYPES[element].get()
+        if element.is_float
+        else ir.IntegerType.get_signless(element.bits)
+    )
+    return scalar if lanes is None else ir.VectorType.get([lanes], scalar)
+
+
+def lanes_of(value: ir.Value) -> int | None:
+    return value.type.shape[0] if isinstance(value.type, ir.VectorType) else None
+
+
+def _is_float(value: ir.Value) -> bool:
+    return isinstance(value.type.element_type if lanes_of(value) else value.type, ir.FloatType)
+
+
+def constant(number: float, element: Element, lanes: int | None = None) -> ir.Value:
+    scalar = type_of(element)
+    if element.is_float:
+        attribute = ir.FloatAttr.get(scalar, number)
+    else:
+        wraps = number >= 1 << (element.bits - 1)
+        attribute = ir.IntegerAttr.get(scalar, int(number) - (wraps << element.bits))
+    if lanes is not None:
+        attribute = ir.DenseElementsAttr.get_splat(type_of(element, lanes), attribute)
+    return arith.constant(type_of(element, lanes), attribute)
+
+
+def splat(value: ir.Value, lanes: int | None) -> ir.Value:
+    if lanes is None or lanes_of(value) is not None:
+        return value
+    return vector.broadcast(ir.VectorType.get([lanes], value.type), value)
+
+
+def convert(value: ir.Value, source: Element, target: Element) -> ir.Value:
+    if source is target or (source.bits == target.bits == 8):
+        return value
+    result = type_of(target, lanes_of(value))
+    widens = target.bits > source.bits
+    unsigned = source is Element.U8
+    if source.is_float and target.is_float:
+        return (arith.extf if widens else arith.truncf)(result, value)
+    if source.is_float:
+        return arith.fptosi(result, value)
+    if target.is_float:
+        return (arith.uitofp if unsigned else arith.sitofp)(result, value)
+    if widens:
+        return (arith.extui if unsigned else arith.extsi)(result, value)
+    return arith.trunci(result, value)
+
+
+def add(left: ir.Value, right: ir.Value) -> ir.Value:
+    return (arith.addf if _is_float(left) else arith.addi)(left, right)
+
+
+def divide(dividend: ir.Value, divisor: ir.Value) -> ir.Value:
+    """Float division, or 64-bit division that truncates toward zero."""
+    if _is_float(dividend):
+        return arith.divf(dividend, divisor)
+    # The lowest integer over -1 traps on x86, so -1 multiplies instead.
+    lanes = lanes_of(dividend)
+    negates = arith.cmpi(arith.CmpIPredicate.eq, divisor, constant(-1, Element.I64, lanes))
+    quotient = arith.divsi(dividend, arith.select(negates, constant(1, Element.I64, lanes), divisor))
+    return arith.select(negates, arith.muli(dividend, divisor), quotient)
+
+
+def greater(left: ir.Value, right: ir.Value, element: Element) -> ir.Value:
+    if element.is_float:
+        return arith.cmpf(arith.CmpFPredicate.OGT, left, right)
+    unsigned = element is Element.U8
+    return arith.cmpi(arith.CmpIPredicate.ugt if unsigned else arith.CmpIPredicate.sgt, left, right)
+
+
+def equals(left: ir.Value, right: ir.Value) -> ir.Value:
+    if _is_float(left):
+        return arith.cmpf(arith.CmpFPredicate.OEQ, left, right)
+    return arith.cmpi(arith.CmpIPredicate.eq, left, right)
+
+
+def is_nan(value: ir.Value) -> ir.Value:
+    return arith.cmpf(arith.CmpFPredicate.UNO, value, value)
+
+
+def largest(left: ir.Value, right: ir.Value, element: Element) -> ir.Value:
+    """The larger value; a NaN wins."""
+    if element.is_float:
+        return arith.maximumf(left, right)
+    return (arith.maxui if element is Element.U8 else arith.maxsi)(left, right)

@@ -1,0 +1,54 @@
+"""Loops and branches whose bodies are Python functions."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith, scf
+
+from ..description.sizes import Condition, Size, symbol
+from .indexing import index, indices
+
+State: TypeAlias = Sequence[ir.Value]
+
+
+def fold(
+    start: Size, stop: Size, initial: State, body: Callable[[Size, State], State], step: Size = 1
+) -> State:
+    """Carry a state through `range(start, stop, step)`."""
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
+        trips = range(start, stop, step)
+        if len(trips) <= 1:
+            return body(start, initial) if trips else initial
+    loop = scf.ForOp(*indices([start, stop, step]), list(initial))
+    with ir.InsertionPoint(loop.body):
+        scf.YieldOp(list(body(symbol(loop.induction_variable), list(loop.inner_iter_args))))
+    return list(loop.results)
+
+
+def repeat(start: Size, stop: Size, body: Callable[[Size], None], step: Size = 1) -> None:
+    def stateless(position: Size, state: State) -> State:
+        body(position)
+        return state
+
+    fold(start, stop, (), stateless, step)
+
+
+def branch(
+    condition: Condition, then: Callable[[], None], otherwise: Callable[[], None] = lambda: None
+) -> None:
+    if isinstance(condition, bool):
+        (then if condition else otherwise)()
+        return
+    choice = scf.IfOp(index(condition), has_else=True)
+    for block, body in ((choice.then_block, then), (choice.else_block, otherwise)):
+        with ir.InsertionPoint(block):
+            body()
+            scf.YieldOp([])
+
+
+def choose(condition: Condition, if_true: State, if_false: State) -> State:
+    if isinstance(condition, bool):
+        return if_true if condition else if_false
+    flag = index(condition)
+    return [arith.select(flag, yes, no) for yes, no in zip(if_true, if_false, strict=True)]

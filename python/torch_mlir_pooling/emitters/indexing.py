@@ -1,0 +1,79 @@
+"""Sizes as IR. Here a symbol's handle is a value of type `index` or `i1`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith
+
+from ..description.elements import Element
+from ..description.sizes import Condition, Expr, Size, symbol
+from .arithmetic import convert, splat, type_of
+
+_BUILDERS: dict[str, Callable[..., ir.Value]] = {
+    "+": arith.addi,
+    "-": arith.subi,
+    "*": arith.muli,
+    "//": arith.divui,
+    "%": arith.remui,
+    "<": partial(arith.cmpi, arith.CmpIPredicate.slt),
+    "<=": partial(arith.cmpi, arith.CmpIPredicate.sle),
+    "==": partial(arith.cmpi, arith.CmpIPredicate.eq),
+    "min": arith.minsi,
+    "max": arith.maxsi,
+    "and": arith.andi,
+    "or": arith.ori,
+    "select": arith.select,
+}
+
+
+def indices(sizes: Sequence[Size]) -> list[ir.Value]:
+    """Emit several sizes, sharing their common parts."""
+    emitted: dict[Size, ir.Value] = {}
+
+    def emit(size: Size) -> ir.Value:
+        if size not in emitted:
+            emitted[size] = build(size)
+        return emitted[size]
+
+    def build(size: Size) -> ir.Value:
+        if not isinstance(size, Expr):
+            # A bound that wraps belongs to an op that its rules refuse at run time.
+            return arith.constant(ir.IndexType.get(), min(size, 2**63 - 1))
+        if size.operator == "symbol":
+            return size.operands[0]
+        operands = [emit(operand) for operand in size.operands]
+        if size.operator in ("//", "%") and not _is_positive_constant(size.operands[1]):
+            # The check that rejects a zero divisor may come later, and division by zero traps.
+            operands[1] = arith.maxsi(operands[1], emit(1))
+        return _BUILDERS[size.operator](*operands)
+
+    return [emit(size) for size in sizes]
+
+
+def _is_positive_constant(size: Size) -> bool:
+    return isinstance(size, int) and size > 0
+
+
+def index(size: Size) -> ir.Value:
+    return indices([size])[0]
+
+
+def truth(condition: Condition) -> ir.Value:
+    if isinstance(condition, bool):
+        return arith.constant(ir.IntegerType.get_signless(1), int(condition))
+    return index(condition)
+
+
+def let(size: Size) -> Size:
+    """Emit `size` here, once, for use further on."""
+    return symbol(index(size)) if isinstance(size, Expr) else size
+
+
+def as_element(size: Size, element: Element, lanes: int | None = None) -> ir.Value:
+    integer = arith.index_cast(type_of(Element.I64), index(size))
+    return splat(convert(integer, Element.I64, element), lanes)
+
+
+def as_size(integer: ir.Value) -> Expr:
+    return symbol(arith.index_cast(ir.IndexType.get(), integer))

@@ -1,0 +1,93 @@
+"""Tensors addressed by logical dimension, whatever their order in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypeVar
+
+from torch_mlir import ir
+from torch_mlir.dialects import linalg, tensor
+
+from ...description.elements import Element
+from ...description.sizes import Expr, Shape, Size
+from ..arithmetic import type_of
+from ..indexing import indices
+
+T = TypeVar("T")
+
+# For each dimension in memory, the logical dimension that it is.
+Order: TypeAlias = tuple[int, ...]
+
+
+def physical(logical: Sequence[T], order: Order) -> list[T]:
+    return [logical[dimension] for dimension in order]
+
+
+def logical(physical: Sequence[T], order: Order) -> list[T]:
+    return [physical[order.index(dimension)] for dimension in range(len(order))]
+
+
+def _static(sizes: Sequence[Size]) -> list[int]:
+    return [ir.ShapedType.get_dynamic_size() if isinstance(size, Expr) else size for size in sizes]
+
+
+def _dynamic(sizes: Sequence[Size]) -> list[ir.Value]:
+    return indices([size for size in sizes if isinstance(size, Expr)])
+
+
+def tensor_type(shape: Sequence[Size], element: ir.Type) -> ir.Type:
+    return ir.RankedTensorType.get(_static(shape), element)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    value: ir.Value
+    shape: Shape
+    order: Order
+
+    @staticmethod
+    def empty(shape: Shape, order: Order, element: Element | ir.Type) -> Tensor:
+        sizes = physical(shape, order)
+        dynamic = iter(_dynamic(sizes))
+        mixed = [next(dynamic) if isinstance(size, Expr) else size for size in sizes]
+        scalar = type_of(element) if isinstance(element, Element) else element
+        return Tensor(tensor.empty(mixed, scalar), shape, order)
+
+    @staticmethod
+    def filled(shape: Shape, order: Order, scalar: ir.Value) -> Tensor:
+        empty = Tensor.empty(shape, order, scalar.type)
+        fill = linalg.FillOp([empty.value.type], [scalar], [empty.value])
+        linalg.fill_builtin_region(fill.operation)
+        return replace(empty, value=fill.results[0])
+
+    def _type(self, shape: Shape) -> ir.Type:
+        return tensor_type(physical(shape, self.order), self.value.type.element_type)
+
+    def at(self, point: Sequence[Size]) -> ir.Value:
+        return tensor.extract(self.value, indices(physical(point, self.order)))
+
+    def sliced(self, offsets: Shape, sizes: Shape) -> Tensor:
+        if sizes == self.shape:
+            return self
+        lists = [physical(offsets, self.order), physical(sizes, self.order), [1] * len(sizes)]
+        operands = [*map(_dynamic, lists), *map(_static, lists)]
+        return Tensor(tensor.extract_slice(self._type(sizes), self.value, *operands), sizes, self.order)
+
+    def padded(self, before: Shape, after: Shape, scalar: ir.Value) -> Tensor:
+        if all(pad == 0 for pad in before + after):
+            return self
+        shape = tuple(map(lambda *parts: sum(parts), self.shape, before, after))
+        lists = [physical(before, self.order), physical(after, self.order)]
+        pad = tensor.PadOp(self._type(shape), self.value, *map(_dynamic, lists), *map(_static, lists))
+        with ir.InsertionPoint(pad.region.blocks.append(*[ir.IndexType.get()] * len(shape))):
+            tensor.yield_(scalar)
+        return Tensor(pad.result, shape, self.order)
+
+    def typed(self) -> Tensor:
+        """The same tensor, with exactly those dimensions static that its shape knows."""
+        return replace(self, value=cast(self.value, self._type(self.shape)))
+
+
+def cast(value: ir.Value, target: ir.Type) -> ir.Value:
+    return value if value.type == target else tensor.cast(target, value)

@@ -1,0 +1,37 @@
+"""What goes into a frontend, and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from ..description.elements import Element
+from ..description.pooling import Pooling
+from ..description.sizes import Shape, Size
+from ..description.rules import Rules
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A tensor argument. An element type that pooling does not take is kept by name."""
+
+    shape: Shape
+    element: Element | str
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """An argument whose value cannot be read, and why."""
+
+    reason: str
+
+
+Argument: TypeAlias = TensorSpec | Opaque | Size | Sequence[Size] | None
+
+
+@dataclass(frozen=True)
+class Match:
+    """An accepted op. `operands` are the positions of the pooling's operands among its arguments."""
+
+    pooling: Pooling
+    operands: tuple[int, ...]
+    rules: Rules

@@ -1,0 +1,40 @@
+"""When dequantize, pool, quantize may run on the stored integers."""
+
+import math
+from dataclasses import replace
+
+from ..description.elements import Element
+from ..description.pooling import Average, Max, Pooling, Quantized, Requantization
+
+STORED = (Element.I8, Element.U8)
+
+
+def quantized(
+    element: object,
+    scale: object,
+    zero_point: object,
+    limits: tuple[object, object] | None = None,
+    by_reciprocal: bool = False,
+) -> Quantized | None:
+    """Per-tensor parameters, or None unless they are constants that keep the order of values."""
+    if not (isinstance(element, Element) and element in STORED):
+        return None
+    lowest, highest = limits or (element.lowest, element.highest)
+    if not (isinstance(zero_point, int) and isinstance(lowest, int) and isinstance(highest, int)):
+        return None
+    if not (isinstance(scale, float) and math.isfinite(scale) and scale > 0):
+        return None
+    if not (element.lowest <= min(zero_point, lowest) <= max(zero_point, highest) <= element.highest):
+        return None
+    return Quantized(element, scale, zero_point, lowest, highest, by_reciprocal)
+
+
+def fuse(pooling: Pooling, source: Quantized | None, result: Quantized | None) -> Pooling | None:
+    """The pooling on stored integers, or None where that would change the answer."""
+    if source is None or result is None or pooling.element is not Element.F32:
+        return None
+    # A window of padding alone holds -inf, which no stored integer stands for.
+    plain_max = pooling.operation == Max() and not any(axis.may_be_empty for axis in pooling.axes)
+    if pooling.is_fractional or not (plain_max or isinstance(pooling.operation, Average)):
+        return None
+    return replace(pooling, element=source.element, requantization=Requantization(source, result))

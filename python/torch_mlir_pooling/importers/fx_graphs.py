@@ -1,0 +1,39 @@
+"""Keeping the pooling ops of an FX graph recognisable."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from ..frontends import aten
+
+
+def pooling_name(target: object) -> str | None:
+    """The name in `aten.OPS` of an FX node's target, if it is a pooling op."""
+    if not isinstance(target, torch._ops.OpOverload):
+        return None
+    namespace, _, name = target.name().partition("::")
+    return name if namespace == "aten" and name in aten.OPS else None
+
+
+def without_pooling(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {op: rule for op, rule in decompositions.items() if pooling_name(op) is None}
+
+
+def restore_global_pooling(module: torch.fx.GraphModule) -> None:
+    """PyTorch turns an adaptive average to size 1 into a mean. Turn such means, only, back."""
+    for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.mean.dim):
+        if len(node.args) != 3 or node.kwargs or "adaptive_avg_pool" not in _origin(node):
+            continue
+        source, dimensions, keeps_dimensions = node.args
+        rank = len(dimensions)
+        if keeps_dimensions and rank in (2, 3) and set(dimensions) == set(range(-rank, 0)):
+            node.target = getattr(torch.ops.aten, f"adaptive_avg_pool{rank}d").default
+            node.args = (source, [1] * rank)
+    module.recompile()
+
+
+def _origin(node: torch.fx.Node) -> str:
+    """The function or module that a node was traced from, in snake case."""
+    traced_from = [node.meta.get("torch_fn"), *(node.meta.get("source_fn_stack") or ())[-1:]]
+    return str(traced_from).replace("AdaptiveAvgPool", "adaptive_avg_pool")

@@ -1,0 +1,53 @@
+"""Importing weights from their buffers. torch-mlir's own way goes through Python lists."""
+
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
+from torch_mlir import ir
+from torch_mlir.dialects import torch as torch_dialect
+from torch_mlir.extras import fx_importer
+
+
+class BufferLiterals:
+    """`FxImporterHooks` that defer to a user's own hooks first."""
+
+    def __init__(self, user_hooks: Any = None) -> None:
+        self._user_hooks = user_hooks or fx_importer.FxImporterHooks()
+        # Holding the tensor keeps its id from being reused.
+        self._attributes: dict[int, tuple[torch.Tensor, ir.Attribute]] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._user_hooks, name)
+
+    def resolve_literal(self, importer: Any, literal: Any, info: Any = None) -> ir.Value | None:
+        resolved = self._user_hooks.resolve_literal(importer, literal, info)
+        if resolved is not None or not _is_plain_data(literal):
+            return resolved
+        if id(literal) not in self._attributes:
+            self._attributes[id(literal)] = literal, _attribute(literal)
+        element = fx_importer.TORCH_DTYPE_TO_MLIR_TYPE_ASM[literal.dtype]
+        kind = ir.Type.parse(f"!torch.vtensor<{list(literal.shape)},{element}>")
+        attribute = self._attributes[id(literal)][1]
+        return torch_dialect.ValueTensorLiteralOp(attribute, results=[kind]).result
+
+
+def _is_plain_data(literal: Any) -> bool:
+    """A single element is left to torch-mlir, which makes it a splat that folds."""
+    return (
+        isinstance(literal, torch.Tensor)
+        and not isinstance(literal, FakeTensor)
+        and literal.layout is torch.strided
+        and not literal.is_quantized
+        and literal.dtype in fx_importer.TORCH_DTYPE_TO_MLIR_TYPE_ASM
+        and literal.numel() > 1
+    )
+
+
+def _attribute(tensor: torch.Tensor) -> ir.Attribute:
+    with unset_fake_temporarily():
+        snapshot = tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        data = snapshot.view(-1).view(torch.uint8).numpy()
+    name = f"torch_tensor_{'_'.join(map(str, tensor.shape))}_{tensor.dtype}"
+    kind = fx_importer.create_mlir_tensor_type(tensor)
+    return ir.DenseResourceElementsAttr.get_from_buffer(data, name, kind, tensor.element_size())

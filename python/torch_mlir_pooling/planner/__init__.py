@@ -1,0 +1,1 @@
+"""Planners: pure functions from a description to the way in which it is computed."""

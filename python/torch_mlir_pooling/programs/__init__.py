@@ -1,0 +1,1 @@
+"""Whole models, compiled for a backend and wrapped as callables."""
