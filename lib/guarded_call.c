@@ -15,7 +15,7 @@ static _Thread_local Block *newest;
 static _Thread_local jmp_buf escape;
 static _Thread_local int32_t failure;
 
-int32_t pooling_call_guarded(void (*function)(void **), void **arguments) {
+int32_t pooling_call_guarded(PoolingFunction function, void **arguments) {
   failure = POOLING_OK;
   if (!setjmp(escape))
     function(arguments);

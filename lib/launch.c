@@ -20,9 +20,13 @@ static int32_t run_share(const PoolingLaunch *launch, int64_t share, int64_t sha
     return POOLING_OUT_OF_MEMORY;
   int64_t each = launch->units / shares, spare = launch->units % shares;
   int64_t first = share * each + (share < spare ? share : spare);
-  int32_t status = POOLING_OK;
-  launch->kernel(launch->sizes, source, companion, result, indices, scratch, &status, first,
-                 first + each + (share < spare));
+  int64_t last = first + each + (share < spare);
+  int32_t status = POOLING_OK, *status_address = &status;
+  const int64_t *sizes = launch->sizes;
+  void *arguments[] = {&sizes,   &source,         &companion, &result, &indices,
+                       &scratch, &status_address, &first,     &last};
+  if (first < last)
+    launch->kernel(arguments);
   free(scratch);
   return status;
 }

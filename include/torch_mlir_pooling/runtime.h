@@ -12,14 +12,14 @@ extern "C" {
 
 enum { POOLING_OK = 0, POOLING_OUT_OF_MEMORY = -1 };
 
-/* Computes the units of work in [first, last). It may set *status to a positive code. */
-typedef void (*PoolingKernel)(const int64_t *sizes, const void *source, const void *companion,
-                              void *result, void *indices, void *scratch, int32_t *status,
-                              int64_t first, int64_t last);
+/* A function as MLIR's ExecutionEngine exposes it: it takes a pointer to each argument. */
+typedef void (*PoolingFunction)(void **arguments);
 
-/* A kernel bound to one shape. */
+/* A kernel bound to one shape. The kernel's arguments are
+     sizes, source, companion, result, indices, scratch, status, first, last.
+   It computes the units of work in [first, last), and may set *status to a positive code. */
 typedef struct {
-  PoolingKernel kernel;
+  PoolingFunction kernel;
   const int64_t *sizes;
   int64_t units;
   int64_t useful_threads;
@@ -32,7 +32,7 @@ int32_t pooling_launch(const PoolingLaunch *launch, int32_t threads, const void 
 
 /* Calls `function(arguments)` such that pooling_fail returns here, with its code. What the function
    allocates, its results among it, lives until this thread calls pooling_release. */
-int32_t pooling_call_guarded(void (*function)(void **), void **arguments);
+int32_t pooling_call_guarded(PoolingFunction function, void **arguments);
 void pooling_fail(int32_t code);
 void pooling_release(void);
 

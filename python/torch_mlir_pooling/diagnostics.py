@@ -1,5 +1,6 @@
 """Messages about an op, in MLIR's style."""
 
+import re
 from dataclasses import dataclass
 
 from torch_mlir import ir
@@ -10,6 +11,11 @@ class Diagnostic:
     severity: str
     location: str
     message: str
+
+    @property
+    def line(self) -> int | None:
+        place = re.fullmatch(r"(?!<unknown>).*:(\d+):\d+", self.location)
+        return int(place[1]) if place else None
 
     def __str__(self) -> str:
         return f"{self.location}: {self.severity}: {self.message}"

@@ -8,9 +8,15 @@ class PoolingError(Exception):
 class InvalidPoolingError(PoolingError, ValueError):
     """The arguments or operands of a pooling break one of its rules."""
 
+    def about(self, op: str) -> str:
+        return f"'{op}' op is invalid: {self}"
+
 
 class UnsupportedPoolingError(PoolingError, NotImplementedError):
     """The pooling is valid, but cannot be lowered."""
+
+    def about(self, op: str) -> str:
+        return f"'{op}' op is not lowered: {self}"
 
 
 class InputError(PoolingError, ValueError):

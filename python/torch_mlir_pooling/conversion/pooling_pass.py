@@ -14,7 +14,7 @@ from ..planner import linalg as planner
 from ..report import Entry, Report, entry_for
 from ..traversal import find_ops
 from .bridge import load_dialects
-from .candidates import ROOTS, Candidate, is_pooling, recognise
+from .candidates import ROOTS, Candidate, Port, is_pooling, recognise
 from .neighbours import fold_neighbours
 from .rewrite import emit_replacement, erase_replaced
 from .torch_values import name_of
@@ -78,8 +78,8 @@ class ConvertTorchPoolingToLinalg:
                 candidate = fold_neighbours(recognise(op), taken)
             except (InvalidPoolingError, UnsupportedPoolingError) as refusal:
                 invalid = isinstance(refusal, InvalidPoolingError)
-                message = f"'{name}' op {'is invalid' if invalid else 'is not lowered'}: {refusal}"
-                diagnostic = Diagnostic("error" if invalid or self.strict else "remark", where, message)
+                severity = "error" if invalid or self.strict else "remark"
+                diagnostic = Diagnostic(severity, where, refusal.about(name))
                 complain(diagnostic, op.location)
                 if diagnostic.severity == "error":
                     errors.append(type(refusal)(str(diagnostic)))
@@ -99,13 +99,14 @@ class ConvertTorchPoolingToLinalg:
 
 def _rewrite(root: ir.Operation, accepted: dict[ir.Operation, tuple[Candidate, planner.Plan]]) -> None:
     # Uses are redirected only once every op is emitted, since candidates refer to each other.
-    replacements: dict[ir.Operation, list[ir.Value]] = {}
+    replacements: list[tuple[Port, ir.Value]] = []
 
     def pattern(view: ir.OpView, rewriter: rewrite.PatternRewriter) -> bool:
         op = view.operation
         if op in accepted:
+            candidate, plan = accepted[op]
             with rewriter.ip, op.location:
-                replacements[op] = emit_replacement(*accepted[op])
+                replacements.extend(zip(candidate.results, emit_replacement(candidate, plan), strict=True))
         return op not in accepted  # True tells the driver that the pattern did not match.
 
     with root.context:
@@ -114,9 +115,8 @@ def _rewrite(root: ir.Operation, accepted: dict[ir.Operation, tuple[Candidate, p
             if root.context.is_registered_operation(name):
                 patterns.add(name, pattern)
         rewrite.walk_and_apply_patterns(root, patterns.freeze())
-    for op, values in replacements.items():
-        for port, value in zip(accepted[op][0].results, values, strict=True):
-            port.value.replace_all_uses_with(value)
+    for port, value in replacements:
+        port.value.replace_all_uses_with(value)
     for candidate, _ in accepted.values():
         erase_replaced(candidate)
 

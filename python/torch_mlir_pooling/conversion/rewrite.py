@@ -1,5 +1,7 @@
 """Replacing one accepted op."""
 
+from pathlib import PurePath
+
 from torch_mlir import ir
 
 from ..description.sizes import substitute
@@ -21,7 +23,8 @@ def emit_replacement(candidate: Candidate, plan: Plan) -> list[ir.Value]:
     operands = [bridge.operand(source, pooling.source_shape)]
     companion_shape = pooling.source_shape if pooling.is_backward else None
     operands += [bridge.operand(port, companion_shape) for port in others]
-    context = f"'{name_of(candidate.op)}' at {location_text(candidate.op.location)}: "
+    # The folder is left out, so that the IR does not depend on where its source lay.
+    context = f"'{name_of(candidate.op)}' at {PurePath(location_text(candidate.op.location)).name}: "
     results = emit_pooling(pooling, plan, operands, candidate.results[0].order, rules, context)
     replacements = []
     for port, result, element in zip(candidate.results, results, pooling.result_elements, strict=True):

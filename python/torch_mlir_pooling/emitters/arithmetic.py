@@ -101,5 +101,5 @@ def is_nan(value: ir.Value) -> ir.Value:
 def largest(left: ir.Value, right: ir.Value, element: Element) -> ir.Value:
     """The larger value; a NaN wins."""
     if element.is_float:
-        return arith.maximumf(left, right)
+        return arith.select(is_nan(left), left, arith.select(greater(left, right, element), left, right))
     return (arith.maxui if element is Element.U8 else arith.maxsi)(left, right)

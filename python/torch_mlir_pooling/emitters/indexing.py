@@ -27,8 +27,17 @@ _BUILDERS: dict[str, Callable[..., ir.Value]] = {
 }
 
 
-def indices(sizes: Sequence[Size]) -> list[ir.Value]:
-    """Emit several sizes, sharing their common parts."""
+def _scalar_leaf(value: int | ir.Value) -> ir.Value:
+    if isinstance(value, int):
+        # A bound that would wrap belongs to an op that its rules refuse at run time.
+        return arith.constant(ir.IndexType.get(), min(value, 2**63 - 1))
+    return value
+
+
+def indices(
+    sizes: Sequence[Size], leaf: Callable[[int | ir.Value], ir.Value] = _scalar_leaf
+) -> list[ir.Value]:
+    """Emit several sizes, sharing their common parts. `leaf` makes the constants and symbols."""
     emitted: dict[Size, ir.Value] = {}
 
     def emit(size: Size) -> ir.Value:
@@ -38,10 +47,9 @@ def indices(sizes: Sequence[Size]) -> list[ir.Value]:
 
     def build(size: Size) -> ir.Value:
         if not isinstance(size, Expr):
-            # A bound that wraps belongs to an op that its rules refuse at run time.
-            return arith.constant(ir.IndexType.get(), min(size, 2**63 - 1))
+            return leaf(size)
         if size.operator == "symbol":
-            return size.operands[0]
+            return leaf(size.operands[0])
         operands = [emit(operand) for operand in size.operands]
         if size.operator in ("//", "%") and not _is_positive_constant(size.operands[1]):
             # The check that rejects a zero divisor may come later, and division by zero traps.

@@ -26,6 +26,7 @@ def fold_window(
     window: Sequence[Size],
     read: Callable[[Shape], State],
     lanes: int | None = None,
+    initial: State | None = None,
 ) -> State:
     """Combine `read(position)` over the real taps of the window at these output coordinates."""
     taps = [tuple(map(let, axis.taps(at))) for axis, at in zip(axes, window, strict=True)]
@@ -46,7 +47,7 @@ def fold_window(
         partial = fold_in_blocks(reducer, count, axis.most_taps, identity, visit)
         return partial if state is identity else reducer.combine(state, partial)
 
-    return nest((), identity)
+    return nest((), initial or identity)
 
 
 def fold_in_blocks(

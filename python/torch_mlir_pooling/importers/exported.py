@@ -70,6 +70,7 @@ class FlatProgram:
             if spec.kind is OutputKind.USER_OUTPUT
         ]
         output.args = (tuple(self.outputs),)
+        self.module.graph.eliminate_dead_code()
         restore_global_pooling(self.module)
 
     def to_module(self) -> tuple[ir.Module, list[int]]:

@@ -163,7 +163,10 @@ def _tap_position(reduction: Reduction, point: Shape, numbers: Sequence[Size]) -
 def _shifts(reduction: Reduction) -> list[Tensor]:
     reducer, sources = reduction.reducer, _padded_sources(reduction)
     taps = list(itertools.product(*(range(a.most_taps or 0) for a in reduction.axes.values())))
-    inputs = [_window_input(reduction, source, tap) for tap in taps for source in sources]
+    axes = _sliding(reduction).values()
+    zeros = (0,) * len(reduction.shape)
+    extents = reduction.moved(reduction.shape, [(a.outputs - 1) * a.stride + 1 for a in axes])
+    inputs = [_window_input(reduction, source.sliced(reduction.moved(zeros, [n * a.dilation for n, a in zip(tap, axes)]), extents), [0] * len(tap)) for tap in taps for source in sources]
 
     def body(at: Iteration) -> State:
         values = iter(at.inputs)

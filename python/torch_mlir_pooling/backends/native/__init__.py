@@ -1,0 +1,1 @@
+"""The native backend: pooling as JIT-compiled vector kernels, inside a PyTorch graph."""

@@ -1,0 +1,120 @@
+"""Reading the pooling nodes of an FX graph as the plain calls that the Torch frontend takes."""
+
+import operator
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from ...description.elements import Element
+from ...description.pooling import Quantized
+from ...description.sizes import symbol
+from ...errors import UnsupportedPoolingError
+from ...frontends import aten, quantization
+from ...frontends.call import Opaque, TensorSpec
+from .op import Call
+
+
+@dataclass(frozen=True)
+class Site:
+    """A call in a graph: the nodes of its run-time values, and for each result those that it is."""
+
+    call: Call
+    values: tuple[Node, ...]
+    results: tuple[tuple[Node, ...], ...]
+    fused: tuple[Node, ...] = ()
+
+
+def location_of(node: Node) -> str:
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if "/torch/" not in frame[0]] or frames
+    return ":".join(own[-1]) if own else node.name
+
+
+def _element(dtype: torch.dtype) -> Element | str:
+    name = str(dtype).removeprefix("torch.")
+    return next((element for element in Element if element.value == name), name)
+
+
+def _bound_arguments(node: Node) -> list[Any]:
+    parameters = node.target._schema.arguments  # type: ignore[union-attr]
+    defaults = [node.kwargs.get(p.name, p.default_value) for p in parameters[len(node.args) :]]
+    # A schema lets one integer stand for a list of fixed length.
+    return [
+        [value] * parameter.N if parameter.N and not isinstance(value, list | tuple) else value
+        for parameter, value in zip(parameters, [*node.args, *defaults], strict=True)
+    ]
+
+
+def read_site(node: Node, name: str) -> Site:
+    """Read a pooling node. Raises if the op is invalid or unsupported."""
+    values: list[Node] = []
+    # Dimensions that the tracer proved equal share a symbol.
+    symbols: dict[Any, Any] = {}
+
+    def size(value: int | torch.SymInt, handle: tuple[int, int | None]) -> Any:
+        if isinstance(value, int) or value.node.expr.is_number:
+            return int(value)
+        return symbols.setdefault(value.node.expr, symbol(handle))
+
+    def plain(argument: Any) -> Any:
+        if isinstance(argument, list | tuple):
+            return tuple(map(plain, argument))
+        if not isinstance(argument, Node):
+            return argument
+        example, slot = argument.meta.get("val"), len(values)
+        values.append(argument)
+        if isinstance(example, int | torch.SymInt):
+            return size(example, (slot, None))
+        if not isinstance(example, torch.Tensor):
+            return Opaque("is not known at compile time")
+        if example.device.type != "cpu" or example.layout is not torch.strided:
+            raise UnsupportedPoolingError(f"its tensors are on {example.device}, not dense on the CPU")
+        shape = tuple(size(length, (slot, d)) for d, length in enumerate(example.shape))
+        return TensorSpec(shape, _element(example.dtype))
+
+    arguments, tensors = [], []
+    for position, argument in enumerate(_bound_arguments(node)):
+        arguments.append(plain(argument))
+        if isinstance(arguments[-1], TensorSpec):
+            tensors.append((position, len(values) - 1))
+    results = _result_nodes(node, aten.OPS[name][0].results)
+    call = Call(name, tuple(arguments), tuple(tensors), indices=len(results) == 2)
+    return _with_quantization(Site(call, tuple(values), results))
+
+
+def _result_nodes(node: Node, count: int) -> tuple[tuple[Node, ...], ...]:
+    if count == 1:
+        return ((node,),)
+    if any(user.target is not operator.getitem for user in node.users):
+        raise UnsupportedPoolingError("its results are used as a tuple")
+    values, indices = (tuple(u for u in node.users if u.args[1] == n and u.users) for n in (0, 1))
+    return (values, indices) if indices else (values,)
+
+
+def _parameters(node: Node, name: str) -> Quantized | None:
+    if str(node.target) != f"quantized_decomposed.{name}_per_tensor.default":
+        return None
+    _, scale, zero_point, lowest, highest, dtype, *_ = _bound_arguments(node)
+    limits = (lowest, highest)
+    return quantization.quantized(_element(dtype), scale, zero_point, limits, by_reciprocal=True)
+
+
+def _with_quantization(site: Site) -> Site:
+    pooling = site.call.describe().pooling
+    readers = [user for result in site.results[0] for user in result.users]
+    if len(readers) != 1:
+        return site
+    dequantize, quantize = site.values[0], readers[0]
+    source, result = _parameters(dequantize, "dequantize"), _parameters(quantize, "quantize")
+    fused = quantization.fuse(pooling, source, result)
+    if fused is None:
+        return site
+    return Site(
+        replace(site.call, requantization=fused.requantization),
+        (dequantize.all_input_nodes[0], *site.values[1:]),
+        ((quantize,),),
+        (dequantize, quantize),
+    )

@@ -1,0 +1,100 @@
+"""Compiling a problem to machine code, once."""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch_mlir import ir
+from torch_mlir.execution_engine import ExecutionEngine
+
+from ...description.pooling import Scatter
+from ...description.sizes import Size, product, substitute
+from ...emitters.reducers import reducer_for
+from ...emitters.vector.kernel import ENTRY, emit_kernel
+from ...errors import CompilationError, InputError
+from ...pipeline import run_passes
+from ...planner import native as planner
+from ...planner.canonical import Problem
+from ..runtime import Launch
+
+VECTOR_BITS_VARIABLE = "TORCH_MLIR_POOLING_VECTOR_BITS"
+_VECTOR_BITS = {"AVX512": 512, "AVX2": 256, "SVE256": 256}
+# Waking a thread takes about as long as pooling this many elements.
+_ELEMENTS_PER_THREAD = 16384
+
+_TO_LLVM = (
+    "func.func(arith-expand{include-bf16}),convert-scf-to-cf,convert-vector-to-llvm,"
+    "convert-math-to-llvm,convert-to-llvm,reconcile-unrealized-casts"
+)
+
+
+def vector_bits() -> int:
+    chosen = os.environ.get(VECTOR_BITS_VARIABLE)
+    if not chosen:
+        return _VECTOR_BITS.get(torch.backends.cpu.get_cpu_capability(), 128)
+    if chosen not in ("128", "256", "512"):
+        raise InputError(f"{VECTOR_BITS_VARIABLE} is {chosen!r}, but must be 128, 256 or 512")
+    return int(chosen)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    problem: Problem
+    plan: planner.Plan
+    engine: ExecutionEngine
+    address: int
+
+    def bind(self, sizes: Sequence[Size]) -> Launch:
+        """A launch for these values of the problem's symbols."""
+        values = dict(enumerate(sizes))
+        problem = substitute(self.problem, values)
+        pooling = problem.pooling
+        units = pooling.batch[0] * substitute(self.plan.units_per_plane, values)
+        elements = (product(pooling.source_shape) + product(pooling.result_shape)) * problem.channels
+        assert isinstance(units, int) and isinstance(elements, int)
+        if 0 in pooling.result_shape or problem.channels == 0:
+            units = 0
+        threads = min(units, elements // _ELEMENTS_PER_THREAD)
+        array = (ctypes.c_int64 * len(sizes))(*sizes)
+        return Launch(self.address, array, units, threads, self.plan.scratch_bytes)
+
+
+_kernels: dict[tuple[Problem, int, str | None], Kernel] = {}
+_lock = threading.Lock()
+
+
+def plan_for(problem: Problem, strategy: str | None) -> planner.Plan:
+    pooling = problem.pooling
+    is_scatter = isinstance(pooling.operation, Scatter)
+    accumulator = pooling.element.widened if is_scatter else reducer_for(pooling).accumulators[0]
+    return planner.plan(problem, accumulator, vector_bits(), strategy)
+
+
+def kernel_for(problem: Problem, symbols: int, strategy: str | None = None) -> Kernel:
+    key = (problem, vector_bits(), strategy)
+    with _lock:
+        if key not in _kernels:
+            _kernels[key] = _compile(problem, plan_for(problem, strategy), symbols)
+        return _kernels[key]
+
+
+def _compile(problem: Problem, plan: planner.Plan, symbols: int) -> Kernel:
+    with _context(), ir.Location.unknown():
+        module = emit_kernel(problem, plan, symbols)
+        run_passes(module, _TO_LLVM, "lowering a native kernel")
+        engine = ExecutionEngine(module, opt_level=int(os.environ.get("OPT", 2)))
+    address = engine.raw_lookup(ENTRY)
+    if not address:
+        raise CompilationError("a native kernel cannot be linked: a symbol is missing")
+    return Kernel(problem, plan, engine, address)
+
+
+@functools.cache
+def _context() -> ir.Context:
+    context = ir.Context()
+    context.enable_multithreading(False)
+    return context

@@ -1,0 +1,1 @@
+"""Emitters of explicit vector code over raw buffers, for the native backend."""

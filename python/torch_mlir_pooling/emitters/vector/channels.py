@@ -1,0 +1,40 @@
+"""Channels last: one window at a time, over a block of channels."""
+
+from ...description.sizes import Shape, Size, minimum
+from ..control import branch
+from ..indexing import let
+from ..window_loops import fold_window
+from .frame import Frame
+from .memory import strips
+
+
+def emit(frame: Frame) -> None:
+    reducer, block, channels = frame.reducer, frame.plan.block, frame.channels
+
+    def window(plane: Size, point: Shape) -> None:
+        at, start = point[:-1], let(point[-1] * block)
+
+        def strip(channel: Size, lanes: int | None) -> None:
+            source = frame.source + (start + channel)
+            state = fold_window(
+                reducer,
+                frame.pooling.gathering_axes,
+                at,
+                lambda tap: reducer.lift((source + frame.source_offset((plane, *tap))).load(lanes), tap),
+                lanes,
+            )
+            state, trusted = reducer.verdict(state)
+            written = frame.result_offset((plane, *at)) + start + channel
+            branch(
+                trusted,
+                lambda: frame.store(written, reducer.inner.finish(state, (plane, *at))),
+                lambda: frame.redo(written, lanes or 1),
+            )
+
+        if isinstance(channels, int):
+            is_full = channels % block == 0 or start + block <= channels
+            branch(is_full, lambda: strip(0, block), lambda: strip(0, channels % block))
+        else:
+            strips(let(minimum(block, channels - start)), (block, frame.plan.lanes), strip)
+
+    frame.each(window)

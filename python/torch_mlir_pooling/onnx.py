@@ -1,0 +1,26 @@
+"""ONNX models to linalg on tensors, with our pooling."""
+
+from .extras import require
+
+require("onnx", "torch_mlir_pooling.onnx")
+
+from torch_mlir import ir
+
+from .conversion.pooling_pass import lower_pooling
+from .importers.onnx_model import ModelOrPath, load, to_module
+from .pipeline import ONNX_TO_BACKEND, to_linalg
+
+__all__ = ["import_and_lower"]
+
+
+def import_and_lower(
+    model_or_path: ModelOrPath, *, strategy: str | None = None, target: str = "cpu"
+) -> ir.Module:
+    """Import an `onnx.ModelProto` or a file, and lower all of it to linalg on tensors.
+
+    A pooling node that we cannot lower is an error, since torch-mlir's answer may be wrong.
+    """
+    module = to_module(load(model_or_path))
+    lower_pooling(module, strategy=strategy, strict=True, target=target)
+    to_linalg(module, ONNX_TO_BACKEND)
+    return module
