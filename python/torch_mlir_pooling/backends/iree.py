@@ -73,8 +73,9 @@ def to_flatbuffer(module: ir.Module, device: str) -> bytes:
         return bytes(iree.compiler.compile_str(text, extra_args=list(FLAGS[device])))
     except iree.compiler.CompilerToolError as error:
         lines = str(error).splitlines()
+        outcome = "crashed" if re.search(r"Error code: -\d|Stack dump", str(error)) else "failed"
         complaints = [line[:600] for line in lines if "error:" in line] or lines[:12]
-        raise CompilationError("IREE's compiler failed:\n" + "\n".join(complaints[:12])) from None
+        raise CompilationError(f"IREE's compiler {outcome}:\n" + "\n".join(complaints[:12])) from None
 
 
 def _crop_convolution_inputs(module: ir.Module) -> None:

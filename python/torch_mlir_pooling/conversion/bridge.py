@@ -28,6 +28,8 @@ def load_dialects(context: ir.Context) -> None:
 
 def new_context() -> ir.Context:
     context = ir.Context()
+    # One function leaves MLIR's thread pool nothing to do, and a pool does not survive a fork.
+    context.enable_multithreading(False)
     load_dialects(context)
     return context
 

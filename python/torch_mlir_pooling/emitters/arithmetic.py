@@ -101,5 +101,6 @@ def is_nan(value: ir.Value) -> ir.Value:
 def largest(left: ir.Value, right: ir.Value, element: Element) -> ir.Value:
     """The larger value; a NaN wins."""
     if element.is_float:
-        return arith.select(is_nan(left), left, arith.select(greater(left, right, element), left, right))
+        # Ordering the two zeros would double the instructions on x86.
+        return arith.maximumf(left, right, fastmath=arith.FastMathFlags.nsz)
     return (arith.maxui if element is Element.U8 else arith.maxsi)(left, right)

@@ -4,9 +4,11 @@ A row is cut into chunks. A chunk loads some lanes of the source, and a few *ste
 combine them into a block of results.
 """
 
+import bisect
+import itertools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..description.axes import Axis, Sliding, Transposed
 from ..description.sizes import Size, ceil_div
@@ -14,13 +16,16 @@ from ..description.sizes import Size, ceil_div
 # Beyond this many taps, doubling the window step by step takes fewer shuffles.
 _MOST_DIRECT_TAPS = 4
 _MOST_TABLE_TAPS = 8
+# Each run is separate code.
+_MOST_RUNS = 5
 # What starting a chunk costs, in register loads.
 _CHUNK_OVERHEAD = 2
-_TYPICAL_ROW = 112
+# Stands in for a length that only run time knows, when a block size is chosen.
+_TYPICAL_OUTPUTS = 56
 
 
 class Term(NamedTuple):
-    """Lanes of an earlier step's vector, step 0 being the load. None stands for the identity."""
+    """Lanes of an earlier step's result, step 0 being the load. None stands for the identity."""
 
     step: int
     lanes: tuple[int | None, ...]
@@ -30,133 +35,149 @@ Steps = tuple[tuple[Term, ...], ...]
 
 
 @dataclass(frozen=True)
-class Chunking:
-    """Chunk c loads `loaded` lanes from `origin + c * advance` for the results from `c * block`."""
+class Run:
+    """Chunks that are alike, from number `first` on. The n-th of them loads `loaded` lanes from
+    `origin + n * advance`, and has `results` results."""
 
-    chunks: Size
-    block: int
-    loaded: int
+    first: int
     origin: int
     advance: int
+    loaded: int
+    results: int
     steps: Steps
-
-    @property
-    def is_whole_row(self) -> bool:
-        return self.advance == 0
-
-
-def plan_chunks(axis: Axis, lanes: int, registers: int, idempotent: bool) -> Chunking | None:
-    """The cheapest chunking whose load and block each fit `registers`, if there is one."""
-    budget = lanes * registers
-    if isinstance(axis.length, int) and isinstance(axis.outputs, int):
-        fits = 0 < axis.length <= budget and axis.outputs <= budget
-        if fits and (steps := _whole_row_steps(axis, idempotent, budget)):
-            return Chunking(1, axis.outputs, _round_up(axis.length, lanes), 0, 0, steps)
-    forward = axis.forward if isinstance(axis, Transposed) else axis
-    if not isinstance(forward, Sliding):
-        return None
-    match forward.kernel, forward.stride, forward.dilation, forward.pad_before:
-        case int(kernel), int(stride), int(dilation), int(pad):
-            window = _Window(kernel, stride, dilation, pad)
-        case _:
-            return None
-    unit = lanes if forward is axis else math.lcm(lanes, stride)
-    options = [
-        (block, reach)
-        for block in range(unit, budget + 1, unit)
-        if (reach := window.reach(block, forward is axis))[1] <= budget
-    ]
-    if not options or (forward is not axis and kernel > stride * _MOST_TABLE_TAPS):
-        return None
-    outputs = axis.outputs if isinstance(axis.outputs, int) else _TYPICAL_ROW
-    block, (origin, count) = min(
-        options,
-        key=lambda o: -(-outputs // o[0]) * (-(-max(o[0], o[1][1]) // lanes) + _CHUNK_OVERHEAD),
-    )
-    if forward is axis:
-        steps, advance = window.steps(list(range(count)), block, idempotent), block * stride
-    else:
-        steps, advance = window.transposed_steps(origin, block), block // stride
-    return Chunking(ceil_div(axis.outputs, block), block, _round_up(count, lanes), origin, advance, steps)
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
-def _table(taps: list[list[int]]) -> Steps:
-    """One step, from the source lanes of each result lane."""
-    depth = max(1, *map(len, taps))
-    columns = (tuple(lanes[n] if n < len(lanes) else None for lanes in taps) for n in range(depth))
-    return (tuple(Term(0, column) for column in columns),)
-
-
-def _whole_row_steps(axis: Axis, idempotent: bool, budget: int) -> Steps | None:
-    length, outputs = axis.length, axis.outputs
-    assert isinstance(length, int) and isinstance(outputs, int)
-    if isinstance(axis, Sliding):
-        match axis.kernel, axis.stride, axis.dilation, axis.pad_before:
-            case int(kernel), int(stride), int(dilation), int(pad):
-                window = _Window(kernel, stride, dilation, pad)
-            case _:
-                return None
-        origin, count = window.reach(outputs, forward=True)
-        if count > 2 * budget:
-            return None
-        row = [at if 0 <= at < length else None for at in range(origin, origin + count)]
-        return window.steps(row, outputs, idempotent)
-    if (axis.most_taps or math.inf) > _MOST_TABLE_TAPS:
-        return None
-    taps = []
-    for output in range(outputs):
-        match axis.taps(output):
-            case int(first), int(count):
-                taps.append([at for at in range(first, first + count) if axis.holds(output, at)])
-    return _table(taps)
 
 
 @dataclass(frozen=True)
-class _Window:
-    kernel: int
-    stride: int
-    dilation: int
-    pad: int
+class Chunking:
+    """Chunk c has the results from `c * block` on.
 
-    @property
-    def span(self) -> int:
-        return (self.kernel - 1) * self.dilation + 1
+    The runs of a static row name only real taps. A dynamic row has one run, which is `masked`.
+    """
 
-    def reach(self, block: int, forward: bool) -> tuple[int, int]:
-        """The first source position of the first `block` results, and how many there are."""
-        if forward:
-            return -self.pad, (block - 1) * self.stride + self.span
-        first = -((self.span - 1 - self.pad) // self.stride)
-        return first, (block - 1 + self.pad) // self.stride + 1 - first
+    chunks: Size
+    block: int
+    runs: tuple[Run, ...]
+    masked: bool
 
-    def steps(self, row: list[int | None], block: int, idempotent: bool) -> Steps:
-        """Steps over `row`, the loaded lanes in padded order."""
-        levels: list[list[int | None]] = [row]
-        steps = []
+
+def plan_chunks(axis: Axis, lanes: int, registers: int, idempotent: bool) -> Chunking | None:
+    """The cheapest chunking whose loads and results fit about `registers`, if there is one."""
+    forward = axis.forward if isinstance(axis, Transposed) else axis
+    is_static = isinstance(axis.length, int) and isinstance(axis.outputs, int)
+    if isinstance(forward, Sliding):
+        numbers = (forward.kernel, forward.stride, forward.dilation, forward.pad_before)
+        if not all(isinstance(number, int) for number in numbers):
+            return None
+    elif not is_static:
+        return None
+    if not isinstance(axis, Sliding) and (axis.most_taps or math.inf) > _MOST_TABLE_TAPS:
+        return None
+    row = _Row(axis, lanes, idempotent)
+    outputs = axis.outputs if isinstance(axis.outputs, int) else _TYPICAL_OUTPUTS
+    unit = math.lcm(lanes, row.period)
+    blocks = [*range(unit, registers * lanes + 1, unit)]
+    if is_static and 0 < outputs <= registers * lanes:
+        blocks.append(outputs)
+
+    def loads(block: int) -> int:
+        first, stop = row.reach(0, block, clipped=is_static and block >= outputs)
+        return -(-(stop - first) // lanes)
+
+    def cost(block: int) -> float:
+        chunks = outputs / block if is_static else -(-outputs // block)
+        return chunks * max(loads(block), block / lanes) + -(-outputs // block) * _CHUNK_OVERHEAD
+
+    # One register more, for the overlap between chunks.
+    for block in sorted((b for b in blocks if loads(b) <= registers + 1), key=cost):
+        runs = row.static_runs(block) if is_static else [row.run(0, block, block, clipped=False)]
+        if runs:
+            return Chunking(ceil_div(axis.outputs, block), block, tuple(runs), not is_static)
+    return None
+
+
+class _Row:
+    """An axis whose window parameters are all plain integers."""
+
+    def __init__(self, axis: Any, lanes: int, idempotent: bool) -> None:
+        self.axis, self.lanes, self.idempotent = axis, lanes, idempotent
+        self.forward = axis.forward if isinstance(axis, Transposed) else axis
+        # After `period` results the taps repeat, `shift` further on.
+        self.period, self.shift = 1, 0
+        if isinstance(self.forward, Sliding):
+            stride: Any = self.forward.stride
+            self.period, self.shift = (1, stride) if self.forward is axis else (stride, 1)
+
+    def taps(self, output: int) -> list[int]:
+        """The taps of a result that is not a sliding window, real or not."""
+        forward = self.forward
+        if not isinstance(self.axis, Transposed):
+            first, count = self.axis.taps(output)
+            return list(range(first, first + count))
+        padded = output + forward.pad_before
+        reached = range(-((forward.span - 1 - padded) // forward.stride), padded // forward.stride + 1)
+        return [at for at in reached if (padded - at * forward.stride) % forward.dilation == 0]
+
+    def reach(self, start: int, count: int, clipped: bool) -> tuple[int, int]:
+        """The range of source positions that `count` results from `start` on need."""
+        axis = self.axis
+        if isinstance(axis, Sliding):
+            ends: list[Any] = [axis.start(start), axis.start(start + count - 1) + axis.span - 1]
+        else:
+            ends = [at for output in range(start, start + count) for at in self.taps(output)] or [0]
+        first, stop = min(ends), max(ends) + 1
+        if not clipped:
+            return first, stop
+        first = min(max(first, 0), axis.length - 1)
+        return first, max(min(stop, axis.length), first + 1)
+
+    def static_runs(self, block: int) -> list[Run] | None:
+        outputs = self.axis.outputs
+        chunks, runs, number = -(-outputs // block), [], 0
+
+        def is_inner(chunk: int) -> bool:
+            first, stop = self.reach(chunk * block, block, clipped=False)
+            return bool(first >= 0 and stop <= self.axis.length and (chunk + 1) * block <= outputs)
+
+        while number < chunks:
+            if len(runs) == _MOST_RUNS:
+                return None
+            runs.append(self.run(number, block, min(block, outputs - number * block), clipped=True))
+            if self.shift and is_inner(number):
+                number = bisect.bisect(range(chunks), False, number, key=lambda c: not is_inner(c))
+            else:
+                number += 1
+        return runs
+
+    def run(self, number: int, block: int, count: int, clipped: bool) -> Run:
+        start = number * block
+        origin, stop = self.reach(start, count, clipped)
+
+        def lane(position: int) -> int | None:
+            return position - origin if origin <= position < stop else None
+
+        if isinstance(self.axis, Sliding):
+            steps = self._sliding_steps(list(map(lane, range(*self.reach(start, count, False)))), count)
+        else:
+            taps = [list(map(lane, self.taps(output))) for output in range(start, start + count)]
+            columns = list(itertools.zip_longest(*taps)) or [(None,) * count]
+            steps = (tuple(Term(0, column) for column in columns),)
+        loaded = -(-(stop - origin) // self.lanes) * self.lanes
+        return Run(number, origin, block // self.period * self.shift, loaded, count, steps)
+
+    def _sliding_steps(self, padded: list[int | None], count: int) -> Steps:
+        kernel, stride, dilation = self.axis.kernel, self.axis.stride, self.axis.dilation
+        levels, steps = [padded], list[tuple[Term, ...]]()
         # Step n holds, at each position, the window of 2^n taps that starts there.
-        while self.kernel >= max(2 ** len(levels) + 1, _MOST_DIRECT_TAPS + 1):
-            shift, last = 2 ** (len(levels) - 1) * self.dilation, levels[-1]
+        while kernel > max(2 ** len(levels), _MOST_DIRECT_TAPS):
+            shift, last = 2 ** len(steps) * dilation, levels[-1]
             steps.append((Term(len(steps), tuple(last[:-shift])), Term(len(steps), tuple(last[shift:]))))
             levels.append(list(range(len(last) - shift)))
         terms, tap = [], 0
-        while tap < self.kernel:
-            level = min(len(steps), (self.kernel - tap).bit_length() - 1)
-            if idempotent and level < len(steps):
+        while tap < kernel:
+            level = min(len(steps), (kernel - tap).bit_length() - 1)
+            if self.idempotent and level < len(steps):
                 # Windows may overlap, so one more of the widest covers the rest.
-                level, tap = len(steps), self.kernel - 2 ** len(steps)
-            terms.append(Term(level, tuple(levels[level][tap * self.dilation :: self.stride][:block])))
+                level, tap = len(steps), kernel - 2 ** len(steps)
+            terms.append(Term(level, tuple(levels[level][tap * dilation :: stride][:count])))
             tap += 2**level
         return (*steps, tuple(terms))
-
-    def transposed_steps(self, origin: int, block: int) -> Steps:
-        offsets = [tap * self.dilation - self.pad for tap in reversed(range(self.kernel))]
-        return _table(
-            [
-                [(at - o) // self.stride - origin for o in offsets if (at - o) % self.stride == 0]
-                for at in range(block)
-            ]
-        )

@@ -82,7 +82,7 @@ def _rows(setting: _Setting) -> Plan | None:
 def _lines(setting: _Setting) -> Plan | None:
     pooling, channels = setting.problem.pooling, setting.problem.channels
     axis = pooling.axes[-1]
-    if pooling.is_backward or pooling.has_indices or not isinstance(axis, Sliding):
+    if pooling.is_backward or pooling.has_indices or not isinstance(axis, Sliding) or axis.covers:
         return None
     match axis.span, axis.stride, channels:
         case int(span), int(stride), int(width) if span > stride and (width > 1 or stride <= 8):
@@ -91,7 +91,7 @@ def _lines(setting: _Setting) -> Plan | None:
             return None
     # The line, and its partial windows, each with room to read a block past the end.
     positions = LINE_BYTES // (2 * width * setting.accumulator.bits // 8)
-    slack = REGISTERS * setting.lanes if width == 1 else 0
+    slack = 2 * REGISTERS * setting.lanes if width == 1 else 0
     # A band that fits the first-level cache is faster, unless most of it is overlap.
     wanted = max(positions // 16, 8 * span)
     band = (min(positions - slack, wanted) - span) // stride + 1

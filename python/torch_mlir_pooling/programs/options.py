@@ -15,16 +15,16 @@ from ..report import Report
 BACKENDS = ("native", "iree", "refbackend")
 DEVICES = ("cpu", "cuda")
 
+# Entered round each stage, with the stage's name and the IR that it starts from.
+Stage = Callable[[str, ir.Module | None], contextlib.AbstractContextManager[object]]
+
 
 @dataclass(frozen=True)
 class Options:
     backend: str
     device: str = "cpu"
     strategy: str | None = None
-    # Entered round each stage, with the stage's name and the IR that it starts from.
-    stage: Callable[[str, ir.Module | None], contextlib.AbstractContextManager[object]] = (
-        lambda name, module: contextlib.nullcontext()
-    )
+    stage: Stage = lambda name, module: contextlib.nullcontext()
 
     def __post_init__(self) -> None:
         for name, value, known in (("backend", self.backend, BACKENDS), ("device", self.device, DEVICES)):

@@ -11,6 +11,7 @@ import torch
 from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
+from ...conversion.bridge import new_context
 from ...description.pooling import Scatter
 from ...description.sizes import Size, product, substitute
 from ...emitters.reducers import reducer_for
@@ -65,6 +66,7 @@ class Kernel:
 
 _kernels: dict[tuple[Problem, int, str | None], Kernel] = {}
 _lock = threading.Lock()
+_context = functools.cache(new_context)
 
 
 def plan_for(problem: Problem, strategy: str | None) -> planner.Plan:
@@ -91,10 +93,3 @@ def _compile(problem: Problem, plan: planner.Plan, symbols: int) -> Kernel:
     if not address:
         raise CompilationError("a native kernel cannot be linked: a symbol is missing")
     return Kernel(problem, plan, engine, address)
-
-
-@functools.cache
-def _context() -> ir.Context:
-    context = ir.Context()
-    context.enable_multithreading(False)
-    return context

@@ -10,6 +10,7 @@ from .memory import strips
 
 def emit(frame: Frame) -> None:
     reducer, block, channels = frame.reducer, frame.plan.block, frame.channels
+    widths = (block, frame.plan.lanes)
 
     def window(plane: Size, point: Shape) -> None:
         at, start = point[:-1], let(point[-1] * block)
@@ -33,8 +34,8 @@ def emit(frame: Frame) -> None:
 
         if isinstance(channels, int):
             is_full = channels % block == 0 or start + block <= channels
-            branch(is_full, lambda: strip(0, block), lambda: strip(0, channels % block))
+            branch(is_full, lambda: strip(0, block), lambda: strips(channels % block, widths, strip))
         else:
-            strips(let(minimum(block, channels - start)), (block, frame.plan.lanes), strip)
+            strips(let(minimum(block, channels - start)), widths, strip)
 
     frame.each(window)

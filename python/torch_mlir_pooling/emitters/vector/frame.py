@@ -57,6 +57,12 @@ class Frame:
         for result, value in zip(self.results, values, strict=True):
             (result + offset).store(value)
 
+    def prefetch(self, source: Buffer, count: int) -> None:
+        import os
+        if (d := int(os.environ.get("PF", 0))):
+            for at in range(0, count, 64 // source.width):
+                (source + (at + d // source.width)).prefetch()
+
     def redo(self, offset: Size, count: Size) -> None:
         """Compute these results one by one: slow, but right for any values and at any edge."""
         self.call_scalar(offset, offset + count)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from dataclasses import replace
+
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
@@ -51,7 +53,7 @@ def emit_kernel(problem: Problem, plan: Plan, symbols: int) -> ir.Module:
             frame = Frame(
                 pooling,
                 bound.channels,
-                substitute(plan, values),
+                replace(plan, grid=substitute(plan.grid, values)),
                 Buffer(source, pooling.element),
                 Buffer(companion, Element.I64 if is_scatter else pooling.element),
                 list(map(Buffer, (result, indices), pooling.result_elements)),

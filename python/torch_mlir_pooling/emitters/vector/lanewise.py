@@ -59,7 +59,11 @@ def pieces(value: ir.Value, lanes: int) -> list[ir.Value]:
 
 def narrow(reducer: Reducer, value: ir.Value, lanes: int) -> ir.Value:
     """Combine a vector's lanes down to `lanes`, which divides their number."""
-    parts = pieces(value, lanes)
+    return combine_all(reducer, pieces(value, lanes))
+
+
+def combine_all(reducer: Reducer, parts: list[ir.Value]) -> ir.Value:
+    """Combine vectors as a tree, whose latency is low."""
     while len(parts) > 1:
         pairs = [reducer.combine([a], [b])[0] for a, b in zip(parts[::2], parts[1::2], strict=False)]
         parts = pairs + parts[2 * len(pairs) :]

@@ -33,7 +33,7 @@ def emit(frame: Frame) -> None:
     group = math.isqrt(kernel) if kernel > _LONGEST_SINGLE_STEP else 1
     wide = lanes * _REGISTERS
     suspect = Buffer.on_stack(1, Element.I32)
-    block = lanes * max(1, _REGISTERS // stride)
+    block = wide if stride == 1 else lanes
     staging = Buffer.on_stack(block, frame.results[0].element)
 
     def window_at(offset: Size, width: int | None) -> State:
@@ -55,17 +55,19 @@ def emit(frame: Frame) -> None:
                 results = reducer.inner.finish(state, (*row, start + number))
                 frame.store(written + number * channels + channel, results)
 
-            strips(channels, (wide,), strip)
+            strips(channels, (wide, lanes), strip)
 
         def by_columns(number: Size) -> None:
-            state = pick(window_at(number * stride, block * stride), range(0, block * stride, stride))
+            dense = window_at(number * stride, 1 << (block * stride - 1).bit_length())
+            state = pick(dense, range(0, block * stride, stride))
             (values,) = frame.finish_along(reducer.inner, state, row, start + number, block)
             result = frame.results[0] + (written + number)
-            branch(
-                number + block <= count,
-                lambda: result.store(values),
-                lambda: result.store_some(values, count - number, staging),
-            )
+
+            def through_staging() -> None:
+                staging.store(values)
+                result.copy_from(staging, count - number)
+
+            branch(number + block <= count, lambda: result.store(values), through_staging)
 
         def along_the_line() -> None:
             def grouped(at: Size, width: int | None) -> None:

@@ -53,10 +53,8 @@ class Buffer:
     def store(self, value: ir.Value) -> None:
         llvm.store(value, self.pointer, alignment=self.width)
 
-    def store_some(self, value: ir.Value, count: Size, staging: Buffer) -> None:
-        """Store the first `count` lanes. Masked stores are slow or absent on many CPUs."""
-        staging.store(value)
-        llvm.intr_memcpy(self.pointer, staging.pointer, as_element(count * self.width, Element.I64), False)
+    def copy_from(self, source: Buffer, count: Size) -> None:
+        llvm.intr_memcpy(self.pointer, source.pointer, as_element(count * self.width, Element.I64), False)
 
     def clear(self, count: Size) -> None:
         size = as_element(count * self.width, Element.I64)
@@ -71,12 +69,18 @@ class Buffer:
 
 
 def strips(count: Size, widths: Sequence[int], body: Callable[[Size, int | None], None]) -> None:
-    """Cover `range(count)` exactly, with `body(start, lanes)`: the widest vectors, then the rest."""
+    """Cover `range(count)` exactly, with `body(start, lanes)`: the widest vectors first.
+
+    The last of `widths` is that of a register.
+    """
     if isinstance(count, int):
-        whole = count - count % widths[0]
-        repeat(0, whole, lambda at: body(at, widths[0]), widths[0])
-        if whole < count:
-            body(whole, count - whole)
+        done = count - count % widths[0]
+        repeat(0, done, lambda at: body(at, widths[0]), widths[0])
+        while rest := count - done:
+            # See bank.py for why a vector longer than a register has a power of two of lanes.
+            lanes = rest if rest < widths[-1] else 1 << (rest.bit_length() - 1)
+            body(done, lanes)
+            done += lanes
         return
     start: Size = 0
     for width in (*widths, None):

@@ -12,13 +12,13 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, vector
 
 from ...description.elements import Element
-from ...description.pooling import Pooling
+from ...description.pooling import Max, Pooling
 from ...description.sizes import Condition, Size, symbol
 from .. import arithmetic
-from ..arithmetic import constant, lanes_of
+from ..arithmetic import constant
 from ..control import State
 from ..reducers import Largest, LargestAndIndex, Reducer, Sum, reducer_for
-from .lanewise import narrow
+from .lanewise import combine_all, pieces
 
 
 class QuickLargest(Largest):
@@ -64,7 +64,7 @@ class Watched(Reducer):
 
     @property
     def _watches(self) -> bool:
-        return isinstance(self.inner, Largest) and self.pooling.element.is_float
+        return isinstance(self.pooling.operation, Max) and self.pooling.element.is_float
 
     @property
     def accumulators(self) -> tuple[Element, ...]:
@@ -84,12 +84,14 @@ class Watched(Reducer):
         return self._extended(state, lambda: constant(-0.0, self.accumulators[0], self.register_lanes))
 
     def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
-        return self.watching(self.inner.lift(value, position))
+        state = self.inner.lift(value, position)
+        return self.watching(state, state[:1])
 
-    def watching(self, state: State) -> State:
+    def watching(self, state: State, taps: Sequence[ir.Value]) -> State:
         def total() -> ir.Value:
-            taps = arithmetic.splat(state[0], lanes_of(state[0]) or self.register_lanes)
-            return narrow(Sum(self.pooling), taps, self.register_lanes)
+            lanes = self.register_lanes
+            parts = [part for tap in taps for part in pieces(arithmetic.splat(tap, lanes), lanes)]
+            return combine_all(Sum(self.pooling), parts)
 
         return self._extended(state, total)
 

@@ -16,7 +16,7 @@ def emit(frame: Frame) -> None:
     *outer, axis = frame.pooling.axes
     wide, most = lanes * _REGISTERS, axis.most_taps
     is_short = most is not None and most <= wide
-    tail_lanes = -(-most // lanes) * lanes if most is not None and is_short else lanes
+    tail_lanes = max(lanes, 1 << (most - 1).bit_length()) if most is not None and is_short else lanes
 
     def narrowed(state: State) -> State:
         return [narrow(reducer.inner, state[0], lanes), *state[1:]]

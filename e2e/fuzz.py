@@ -1,0 +1,116 @@
+"""Compare random pooling calls with PyTorch eager, each in a process of its own."""
+
+import argparse
+import collections
+import gc
+import json
+import multiprocessing
+import multiprocessing.connection
+import os
+import shlex
+import signal
+import sys
+from random import Random
+
+import torch
+from tqdm import tqdm
+
+from torch_mlir_pooling.backends.native.jit import VECTOR_BITS_VARIABLE
+from torch_mlir_pooling.planner.linalg import STRATEGIES
+from torch_mlir_pooling.planner.native import KERNELS
+
+from . import cases
+from .random_cases import random_case
+
+_SECONDS_PER_CASE = 180
+
+
+def _run(case, backend, strategy, vector_bits, outcome) -> None:
+    signal.alarm(_SECONDS_PER_CASE)
+    os.environ[VECTOR_BITS_VARIABLE] = vector_bits or ""
+    try:
+        report = cases.check(case, backend, strategy=strategy)
+        outcome.send((None, [entry.strategy for entry in report]))
+    except Exception as error:
+        outcome.send((f"{type(error).__name__}: {str(error)[:700]}", []))
+    os._exit(0)
+
+
+def _rerun_command(case, backend, strategy, vector_bits) -> str:
+    words = ["python", "-m", "e2e.fuzz", "--backend", backend, "--case", str(case)]
+    words += ["--strategy", strategy] * bool(strategy) + ["--vector-bits", vector_bits] * bool(vector_bits)
+    return shlex.join(words)
+
+
+def _trials(arguments):
+    """Half of the cases take the planner's choice, and half a forced strategy."""
+    if arguments.case:
+        yield cases.Case(**json.loads(arguments.case)), arguments.backend, arguments.strategy, arguments.vector_bits
+        return
+    is_native = arguments.backend == "native"
+    for number in range(arguments.count):
+        random = Random(f"{arguments.seed}/{number}")
+        forced = random.choice([*(KERNELS if is_native else STRATEGIES)]) if number % 2 else None
+        bits = random.choice(["128", "256", "512"]) if is_native else None
+        yield random_case(random), arguments.backend, arguments.strategy or forced, arguments.vector_bits or bits
+
+
+def _outcomes(trials, jobs: int):
+    """Run each trial in a forked process. Yields it with its failure, if any, and its strategies."""
+    fork, running = multiprocessing.get_context("fork"), {}
+
+    def finished():
+        for pipe in multiprocessing.connection.wait(list(running)):
+            process, trial = running.pop(pipe)
+            try:
+                outcome = pipe.recv()
+            except EOFError:
+                process.join()
+                outcome = f"crashed with status {process.exitcode}", []
+            yield trial, *outcome
+
+    for trial in trials:
+        ours, theirs = fork.Pipe(duplex=False)
+        running[ours] = fork.Process(target=_run, args=(*trial, theirs)), trial
+        running[ours][0].start()
+        theirs.close()
+        if len(running) >= jobs:
+            yield from finished()
+    while running:
+        yield from finished()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m e2e.fuzz", description=__doc__)
+    parser.add_argument("--backend", choices=("native", "refbackend", "iree"), default="native")
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--strategy")
+    parser.add_argument("--vector-bits", choices=("128", "256", "512"))
+    parser.add_argument("--case", help="run this one case, given as JSON")
+    arguments = parser.parse_args()
+
+    # A thread pool does not survive a fork. The warm-up spares each child the lazy imports.
+    torch.set_num_threads(1)
+    warm_up = cases.Case("max_pool2d", [2, 2, 6, 6], [[2, 2]], dynamic=[0], grad=True)
+    cases.check(warm_up, "native" if arguments.backend == "native" else "refbackend")
+    gc.freeze()
+
+    total, failures, used = 1 if arguments.case else arguments.count, 0, collections.Counter()
+    outcomes = _outcomes(_trials(arguments), arguments.jobs)
+    interval = 0.2 if sys.stderr.isatty() else 30
+    tqdm.monitor_interval = 0
+    for trial, failure, strategies in tqdm(outcomes, total=total, mininterval=interval, unit="case"):
+        used.update(strategies)
+        if failure:
+            failures += 1
+            tqdm.write(f"\n{failure}\n  {_rerun_command(*trial)}")
+            sys.stdout.flush()
+    print("strategies:", ", ".join(f"{name} {count}" for name, count in used.most_common()))
+    print(f"{total - failures} passed, {failures} failed")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
