@@ -14,7 +14,12 @@ _FLOAT_TYPES = {
 
 
 def type_of(element: Element, lanes: int | None = None) -> ir.Type:
-    """The signless scalar type of `element`, or a vector of `lanes` of them."""
+    """The signless scalar type of `element`, or a vector of `lanes` of them.
+
+    A vector of bf16 is held as its bits, because LLVM would convert it lane by lane.
+    """
+    if lanes is not None and element is Element.BF16:
+        element = Element.I16
     scalar = (
         _FLOAT_TYPES[element].get()
         if element.is_float
@@ -52,6 +57,8 @@ def splat(value: ir.Value, lanes: int | None) -> ir.Value:
 def convert(value: ir.Value, source: Element, target: Element) -> ir.Value:
     if source is target or (source.bits == target.bits == 8):
         return value
+    if lanes_of(value) is not None and Element.BF16 in (source, target):
+        return _from_bf16_bits(value) if source is Element.BF16 else _to_bf16_bits(value)
     result = type_of(target, lanes_of(value))
     widens = target.bits > source.bits
     unsigned = source is Element.U8
@@ -64,6 +71,22 @@ def convert(value: ir.Value, source: Element, target: Element) -> ir.Value:
     if widens:
         return (arith.extui if unsigned else arith.extsi)(result, value)
     return arith.trunci(result, value)
+
+
+def _from_bf16_bits(bits: ir.Value) -> ir.Value:
+    lanes = lanes_of(bits)
+    high = arith.shli(arith.extui(type_of(Element.I32, lanes), bits), constant(16, Element.I32, lanes))
+    return arith.bitcast(type_of(Element.F32, lanes), high)
+
+
+def _to_bf16_bits(value: ir.Value) -> ir.Value:
+    """Round f32 to the nearest, ties to even."""
+    lanes = lanes_of(value)
+    shift, one, half, nan = (constant(n, Element.I32, lanes) for n in (16, 1, 0x7FFF, 0x7FC00000))
+    bits = arith.bitcast(type_of(Element.I32, lanes), value)
+    rounded = arith.addi(arith.addi(bits, half), arith.andi(arith.shrui(bits, shift), one))
+    high = arith.shrui(arith.select(is_nan(value), nan, rounded), shift)
+    return arith.trunci(type_of(Element.I16, lanes), high)
 
 
 def add(left: ir.Value, right: ir.Value) -> ir.Value:

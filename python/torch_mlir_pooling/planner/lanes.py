@@ -36,13 +36,14 @@ Steps = tuple[tuple[Term, ...], ...]
 
 @dataclass(frozen=True)
 class Run:
-    """Chunks that are alike, from number `first` on. The n-th of them loads `loaded` lanes from
-    `origin + n * advance`, and has `results` results."""
+    """Chunks that are alike, from number `first` on. The n-th of them loads a register at each of
+    `columns`, counted from `origin + n * advance`, and has `results` results."""
 
     first: int
     origin: int
     advance: int
-    loaded: int
+    columns: tuple[int, ...]
+    stays_in_row: bool
     results: int
     steps: Steps
 
@@ -152,17 +153,25 @@ class _Row:
         start = number * block
         origin, stop = self.reach(start, count, clipped)
 
+        columns = list(range(0, stop - origin, self.lanes))
+        stays_in_row = clipped and stop >= self.lanes
+        if stays_in_row:
+            columns[-1] = stop - origin - self.lanes
+
         def lane(position: int) -> int | None:
-            return position - origin if origin <= position < stop else None
+            if not origin <= position < stop:
+                return None
+            register = (position - origin) // self.lanes
+            return register * self.lanes + position - origin - columns[register]
 
         if isinstance(self.axis, Sliding):
             steps = self._sliding_steps(list(map(lane, range(*self.reach(start, count, False)))), count)
         else:
             taps = [list(map(lane, self.taps(output))) for output in range(start, start + count)]
-            columns = list(itertools.zip_longest(*taps)) or [(None,) * count]
-            steps = (tuple(Term(0, column) for column in columns),)
-        loaded = -(-(stop - origin) // self.lanes) * self.lanes
-        return Run(number, origin, block // self.period * self.shift, loaded, count, steps)
+            by_tap = list(itertools.zip_longest(*taps)) or [(None,) * count]
+            steps = (tuple(Term(0, lanes) for lanes in by_tap),)
+        advance = block // self.period * self.shift
+        return Run(number, origin, advance, tuple(columns), stays_in_row, count, steps)
 
     def _sliding_steps(self, padded: list[int | None], count: int) -> Steps:
         kernel, stride, dilation = self.axis.kernel, self.axis.stride, self.axis.dilation

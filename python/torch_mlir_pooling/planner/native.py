@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..description.axes import Adaptive, Sliding
 from ..description.elements import Element
-from ..description.pooling import Average, Max, Scatter, most_taps
+from ..description.pooling import Max, Scatter, most_taps
 from ..description.sizes import Shape, Size, ceil_div, maximum, product, provably
 from ..errors import InputError
 from .canonical import Problem
@@ -17,6 +17,7 @@ LINE_BYTES = 256 * 1024
 SCATTER_BYTES = 1024 * 1024
 # Of the sixteen vector registers that every target has, accumulators may take this many.
 REGISTERS = 8
+_BAND_ROWS = 72
 # A plane smaller than this is never shared between threads, which keeps its loops' bounds constant.
 _SMALL_PLANE = 8192
 
@@ -76,6 +77,31 @@ def _rows(setting: _Setting) -> Plan | None:
         "a few registers hold the windows of a block of the row",
         (*setting.result_extents[:-1], chunking.chunks),
         chunking=chunking,
+    )
+
+
+def _bands(setting: _Setting) -> Plan | None:
+    pooling, rows = setting.problem.pooling, _rows(setting)
+    if rows is None or rows.chunking is None or len(pooling.axes) < 2 or pooling.has_indices:
+        return None
+    axis = pooling.gathering_axes[-2]
+    # A bound on the source rows of n result rows is n * advance + taps.
+    advance = axis.stride if isinstance(axis, Sliding) else 1
+    if isinstance(axis, Adaptive) and not provably(axis.length <= axis.outputs):
+        return None
+    if pooling.axes[-2].dilation != 1 or axis.most_taps is None or not isinstance(advance, int):
+        return None
+    band = (_BAND_ROWS - axis.most_taps) // advance
+    if band * advance < axis.most_taps:
+        return None
+    row_bytes = REGISTERS * setting.lanes * setting.accumulator.bits // 8
+    return setting.plan(
+        "bands",
+        "many windows share each source row, which is pooled once",
+        (*setting.result_extents[:-2], ceil_div(axis.outputs, band), rows.chunking.chunks),
+        block=band,
+        chunking=rows.chunking,
+        scratch_bytes=_BAND_ROWS * row_bytes,
     )
 
 
@@ -159,6 +185,7 @@ def _scatter(setting: _Setting) -> Plan:
 
 
 KERNELS: dict[str, Callable[[_Setting], Plan | None]] = {
+    "bands": _bands,
     "rows": _rows,
     "lines": _lines,
     "spans": _spans,
@@ -176,8 +203,8 @@ def check_strategy(strategy: str | None) -> None:
 def plan(problem: Problem, accumulator: Element, vector_bits: int, forced: str | None = None) -> Plan:
     """The first kernel that applies, trying `forced` and then the fastest."""
     pooling = problem.pooling
-    narrowest = min(accumulator.bits, 32) if not pooling.has_indices else 32
-    setting = _Setting(problem, accumulator, vector_bits // max(accumulator.bits, narrowest))
+    widest = max(accumulator.bits, 32) if pooling.has_indices else accumulator.bits
+    setting = _Setting(problem, accumulator, vector_bits // widest)
     if isinstance(pooling.operation, Scatter):
         return _scatter(setting)
     # No vector unit divides 64-bit integers.
@@ -193,11 +220,16 @@ def _is_worthwhile(kernel: str, setting: _Setting) -> bool:
     pooling = setting.problem.pooling
     axis = pooling.axes[-1]
     taps = axis.most_taps or math.inf
+    if kernel == "bands":
+        if len(pooling.axes) < 2 or not _is_worthwhile("rows", setting):
+            return False
+        shared = pooling.axes[-2]
+        is_dense = isinstance(shared, Sliding) and shared.stride == 1 and shared.kernel != 1
+        return pooling.is_backward or (is_dense and most_taps(pooling.axes[:-1]) > 6)
     if kernel == "rows" and not pooling.is_backward and not pooling.has_indices:
         # Shuffles cost by the lane loaded, and a span by the window.
         disjoint = not isinstance(axis, Sliding) or provably(axis.span <= axis.stride)
         return not (disjoint and taps >= setting.lanes and axis.dilation == 1)
     if kernel == "lines" and setting.problem.channels != 1:
-        assert isinstance(pooling.operation, Average | Max) or pooling.is_backward
-        return isinstance(axis, Sliding) and provably(2 * axis.stride <= axis.kernel) and most_taps(pooling.axes) > 4
+        return isinstance(axis, Sliding) and most_taps(pooling.axes) > 4
     return True

@@ -88,7 +88,7 @@ def _compile(problem: Problem, plan: planner.Plan, symbols: int) -> Kernel:
     with _context(), ir.Location.unknown():
         module = emit_kernel(problem, plan, symbols)
         run_passes(module, _TO_LLVM, "lowering a native kernel")
-        engine = ExecutionEngine(module, opt_level=int(os.environ.get("OPT", 2)))
+        engine = ExecutionEngine(module, opt_level=2)
     address = engine.raw_lookup(ENTRY)
     if not address:
         raise CompilationError("a native kernel cannot be linked: a symbol is missing")

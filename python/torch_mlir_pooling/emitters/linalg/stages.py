@@ -140,14 +140,16 @@ def _padded_sources(reduction: Reduction) -> list[Tensor]:
     ]
 
 
-def _window_input(reduction: Reduction, source: Tensor, numbers: Sequence[int] = ()) -> Input:
-    """Read `source` at the taps with these numbers or, without any, at the reduction loops."""
+def _window_input(reduction: Reduction, source: Tensor, at_taps: bool) -> Input:
+    """Read `source` at each window's start or, with `at_taps`, at the reduction loops' taps."""
 
     def access(point: Sequence[Affine], loops: Sequence[Affine]) -> Sequence[Affine]:
-        along_axes = [
-            tap if axis.covers and not numbers else point[dim] * axis.stride + tap * axis.dilation
-            for (dim, axis), tap in zip(_sliding(reduction).items(), numbers or loops, strict=True)
-        ]
+        along_axes = [point[dim] * axis.stride for dim, axis in _sliding(reduction).items()]
+        if at_taps:
+            along_axes = [
+                tap if axis.covers else start + tap * axis.dilation
+                for axis, start, tap in zip(reduction.axes.values(), along_axes, loops, strict=True)
+            ]
         return reduction.moved(point, along_axes)
 
     return Input(source, access)
@@ -164,9 +166,14 @@ def _shifts(reduction: Reduction) -> list[Tensor]:
     reducer, sources = reduction.reducer, _padded_sources(reduction)
     taps = list(itertools.product(*(range(a.most_taps or 0) for a in reduction.axes.values())))
     axes = _sliding(reduction).values()
-    zeros = (0,) * len(reduction.shape)
     extents = reduction.moved(reduction.shape, [(a.outputs - 1) * a.stride + 1 for a in axes])
-    inputs = [_window_input(reduction, source.sliced(reduction.moved(zeros, [n * a.dilation for n, a in zip(tap, axes)]), extents), [0] * len(tap)) for tap in taps for source in sources]
+
+    def shifted(source: Tensor, tap: Sequence[int]) -> Input:
+        steps = [number * axis.dilation for number, axis in zip(tap, axes, strict=True)]
+        offsets = reduction.moved([0] * len(extents), steps)
+        return _window_input(reduction, source.sliced(offsets, extents), at_taps=False)
+
+    inputs = [shifted(source, tap) for tap in taps for source in sources]
 
     def body(at: Iteration) -> State:
         values = iter(at.inputs)
@@ -185,7 +192,7 @@ def _shifts(reduction: Reduction) -> list[Tensor]:
 
 def _maps(reduction: Reduction) -> list[Tensor]:
     reducer, axes = reduction.reducer, list(_sliding(reduction).values())
-    inputs = [_window_input(reduction, source) for source in _padded_sources(reduction)]
+    inputs = [_window_input(reduction, source, at_taps=True) for source in _padded_sources(reduction)]
     count = len(inputs)
     if not all(axis.covers for axis in axes):
         # Only an operand can give the reduction loops their extent. IREE warns if it is unfilled.

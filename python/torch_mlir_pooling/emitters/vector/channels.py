@@ -1,7 +1,7 @@
 """Channels last: one window at a time, over a block of channels."""
 
 from ...description.sizes import Shape, Size, minimum
-from ..control import branch
+from ..control import State, branch
 from ..indexing import let
 from ..window_loops import fold_window
 from .frame import Frame
@@ -16,14 +16,12 @@ def emit(frame: Frame) -> None:
         at, start = point[:-1], let(point[-1] * block)
 
         def strip(channel: Size, lanes: int | None) -> None:
-            source = frame.source + (start + channel)
-            state = fold_window(
-                reducer,
-                frame.pooling.gathering_axes,
-                at,
-                lambda tap: reducer.lift((source + frame.source_offset((plane, *tap))).load(lanes), tap),
-                lanes,
-            )
+            def read(tap: Shape) -> State:
+                values = frame.source + (frame.source_offset((plane, *tap)) + start + channel)
+                frame.prefetch(values, lanes or 0)
+                return reducer.lift(values.load(lanes), tap)
+
+            state = fold_window(reducer, frame.pooling.gathering_axes, at, read, lanes)
             state, trusted = reducer.verdict(state)
             written = frame.result_offset((plane, *at)) + start + channel
             branch(

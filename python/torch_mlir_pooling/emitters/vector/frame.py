@@ -20,6 +20,10 @@ from .lanewise import counting, per_lane
 from .memory import Buffer
 from .quick import Watched, quick_reducer
 
+_CACHE_LINE = 64
+_PREFETCH_BYTES = 1024
+_MOST_TAPS_AHEAD = 16
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -58,10 +62,18 @@ class Frame:
             (result + offset).store(value)
 
     def prefetch(self, source: Buffer, count: int) -> None:
-        import os
-        if (d := int(os.environ.get("PF", 0))):
-            for at in range(0, count, 64 // source.width):
-                (source + (at + d // source.width)).prefetch()
+        """Ask for what the windows after those that read `source` will read.
+
+        The hardware does not look far enough ahead when several short rows are read in turn.
+        """
+        axes = self.pooling.gathering_axes
+        ahead: Size = _PREFETCH_BYTES // source.width
+        if self.channels != 1:
+            ahead += min(axes[-1].most_taps or 1, _MOST_TAPS_AHEAD) * self.channels
+        elif len(axes) > 1:
+            ahead += min(axes[-2].most_taps or 1, _MOST_TAPS_AHEAD) * axes[-1].length
+        for line in range(0, count, _CACHE_LINE // source.width):
+            (source + (ahead + line)).prefetch()
 
     def redo(self, offset: Size, count: Size) -> None:
         """Compute these results one by one: slow, but right for any values and at any edge."""

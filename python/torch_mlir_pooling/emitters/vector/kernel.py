@@ -14,13 +14,14 @@ from ...planner.canonical import Problem
 from ...planner.native import Plan
 from ..arithmetic import type_of
 from ..indexing import as_element, as_size
-from . import channels, fills, lines, rows, scalar, scatter, spans
+from . import bands, channels, fills, lines, rows, scalar, scatter, spans
 from .frame import Frame
 from .memory import Buffer, pointer_type
 
 ENTRY = "kernel"
 
 _EMITTERS: dict[str, Callable[[Frame], None]] = {
+    "bands": bands.emit,
     "rows": rows.emit,
     "lines": lines.emit,
     "spans": spans.emit,
@@ -70,6 +71,8 @@ def emit_kernel(problem: Problem, plan: Plan, symbols: int) -> ir.Module:
     fallback = None
     if plan.kernel not in ("scalar", "scatter"):
         fallback = define("scalar", "scalar", None)
-        fallback.attributes["no_inline"] = ir.UnitAttr.get()
+        # Inlined, it would take registers from the fast path.
+        hints = [ir.StringAttr.get(hint) for hint in ("noinline", "cold")]
+        fallback.attributes["llvm.passthrough"] = ir.ArrayAttr.get(hints)
     define(ENTRY, plan.kernel, fallback)
     return module

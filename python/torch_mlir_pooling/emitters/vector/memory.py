@@ -64,8 +64,9 @@ class Buffer:
         assert lanes_of(scalar) is None
         strips(count, (lanes,), lambda at, width: (self + at).store(splat(scalar, width)))
 
-    def prefetch(self, write: bool = False) -> None:
-        llvm.intr_prefetch(self.pointer, int(write), 3, 1)
+    def prefetch(self) -> None:
+        """A hint, which cannot fault."""
+        llvm.intr_prefetch(self.pointer, rw=0, hint=3, cache=1)
 
 
 def strips(count: Size, widths: Sequence[int], body: Callable[[Size, int | None], None]) -> None:
