@@ -150,7 +150,8 @@ def dynamic_shapes(case: Case, tensors):
         return None
     shapes = torch.export.ShapesCollection()
     for tensor in tensors:
-        dimensions = case.dynamic if tensor.dim() == len(case.shape) else []
+        # Export fixes a dimension whose example is 1.
+        dimensions = [n for n in case.dynamic if tensor.dim() == len(case.shape) and tensor.shape[n] > 1]
         shapes[tensor] = dict.fromkeys(dimensions, torch.export.Dim.AUTO)
     return shapes
 
@@ -168,7 +169,7 @@ def compile_case(case: Case, tensors, backend: str, **options):
     )
     lowered = [entry.op for entry in compiled.report]
     assert lowered and not compiled.report.skipped, f"not lowered: {compiled.report}"
-    if case.grad and not (case.op.startswith("adaptive_avg") and set(case.args[0]) == {1}):
+    if case.grad:
         assert any("backward" in op for op in lowered), f"no backward op among {lowered}"
     if case.quantize:
         assert all(entry.fused for entry in compiled.report), f"not fused: {compiled.report}"

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import gc
+import itertools
 import json
 import multiprocessing
 import multiprocessing.connection
@@ -25,14 +26,15 @@ from .random_cases import random_case
 _SECONDS_PER_CASE = 180
 
 
-def _run(case, backend, strategy, vector_bits, outcome) -> None:
-    signal.alarm(_SECONDS_PER_CASE)
-    os.environ[VECTOR_BITS_VARIABLE] = vector_bits or ""
-    try:
-        report = cases.check(case, backend, strategy=strategy)
-        outcome.send((None, [entry.strategy for entry in report]))
-    except Exception as error:
-        outcome.send((f"{type(error).__name__}: {str(error)[:700]}", []))
+def _run(trials, outcomes) -> None:
+    for case, backend, strategy, vector_bits in trials:
+        signal.alarm(_SECONDS_PER_CASE)
+        os.environ[VECTOR_BITS_VARIABLE] = vector_bits or ""
+        try:
+            report = cases.check(case, backend, strategy=strategy)
+            outcomes.send((None, [entry.strategy for entry in report]))
+        except Exception as error:
+            outcomes.send((f"{type(error).__name__}: {str(error)[:700]}", []))
     os._exit(0)
 
 
@@ -55,29 +57,34 @@ def _trials(arguments):
         yield random_case(random), arguments.backend, arguments.strategy or forced, arguments.vector_bits or bits
 
 
-def _outcomes(trials, jobs: int):
-    """Run each trial in a forked process. Yields it with its failure, if any, and its strategies."""
+def _outcomes(trials, jobs: int, per_process: int):
+    """Run the trials in forked processes. Yields each with its failure, if any, and its strategies."""
     fork, running = multiprocessing.get_context("fork"), {}
 
-    def finished():
-        for pipe in multiprocessing.connection.wait(list(running)):
-            process, trial = running.pop(pipe)
-            try:
-                outcome = pipe.recv()
-            except EOFError:
-                process.join()
-                outcome = f"crashed with status {process.exitcode}", []
-            yield trial, *outcome
-
-    for trial in trials:
+    def start(pending: list) -> None:
         ours, theirs = fork.Pipe(duplex=False)
-        running[ours] = fork.Process(target=_run, args=(*trial, theirs)), trial
+        running[ours] = fork.Process(target=_run, args=(pending, theirs)), pending
         running[ours][0].start()
         theirs.close()
-        if len(running) >= jobs:
-            yield from finished()
-    while running:
-        yield from finished()
+
+    while True:
+        while len(running) < jobs and (batch := list(itertools.islice(trials, per_process))):
+            start(batch)
+        if not running:
+            return
+        for pipe in multiprocessing.connection.wait(list(running)):
+            process, pending = running[pipe]
+            trial = pending.pop(0)
+            try:
+                yield trial, *pipe.recv()
+            except EOFError:
+                process.join()
+                yield trial, f"crashed with status {process.exitcode}", []
+                if pending:
+                    start(pending)
+                pending = []
+            if not pending:
+                del running[pipe]
 
 
 def main() -> int:
@@ -86,6 +93,10 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument(
+        "--per-process", type=int, default=1, metavar="N",
+        help="let a process run N cases in turn, which is twice as fast; a crash still names its case",
+    )
     parser.add_argument("--strategy")
     parser.add_argument("--vector-bits", choices=("128", "256", "512"))
     parser.add_argument("--case", help="run this one case, given as JSON")
@@ -98,7 +109,7 @@ def main() -> int:
     gc.freeze()
 
     total, failures, used = 1 if arguments.case else arguments.count, 0, collections.Counter()
-    outcomes = _outcomes(_trials(arguments), arguments.jobs)
+    outcomes = _outcomes(_trials(arguments), arguments.jobs, arguments.per_process)
     interval = 0.2 if sys.stderr.isatty() else 30
     tqdm.monitor_interval = 0
     for trial, failure, strategies in tqdm(outcomes, total=total, mininterval=interval, unit="case"):

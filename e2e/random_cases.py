@@ -52,6 +52,8 @@ def _draw(random: Random, family: str) -> Case:
     elif family in ("avg_pool", "max_pool") and not grad and chance(0.2):
         dtype = random.choice(_INTEGERS) if family == "max_pool" else "int64"
     args = _arguments(random, family, lengths, may_be_empty=not (grad or quantize))
+    # PyTorch differentiates a global adaptive average as a mean, with no pooling op.
+    grad = grad and not (family == "adaptive_avg_pool" and set(args[0]) == {1})
     fills = ["normal"] * 3 + ["ties"] + ["nan", "neginf", "inf"] * (family != "lp_pool")
     return Case(
         f"{family}{rank}d",

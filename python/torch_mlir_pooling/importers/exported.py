@@ -15,7 +15,7 @@ from torch_mlir.extras.fx_importer import FxImporter
 
 from ..conversion.bridge import new_context
 from ..errors import CompilationError, InputError
-from .fx_graphs import pooling_name, restore_global_pooling, without_pooling
+from .fx_graphs import ALIASES, pooling_name, remove_aliases, restore_global_pooling, without_pooling
 from .literals import BufferLiterals
 
 
@@ -38,8 +38,8 @@ def export(model: object, example_inputs: Sequence[Any], dynamic_shapes: Any) ->
 def decompose(program: ExportedProgram, table: Mapping[Any, Any] | None = None) -> ExportedProgram:
     """A copy of `program` under torch-mlir's decompositions, or `table`, less those of pooling."""
     table = without_pooling(get_decomposition_table() if table is None else table)
-    calls = [node.target for node in program.graph.nodes if node.op == "call_function"]
-    if table and not all(call is operator.getitem or pooling_name(call) for call in calls):
+    calls = {node.target for node in program.graph.nodes if node.op == "call_function"}
+    if table and not all(map(pooling_name, calls - {operator.getitem, *ALIASES})):
         with warnings.catch_warnings():
             # PyTorch trips over its own deprecations when it copies a program.
             warnings.simplefilter("ignore", FutureWarning)
@@ -48,6 +48,8 @@ def decompose(program: ExportedProgram, table: Mapping[Any, Any] | None = None) 
         # Retracing is slow. The importer changes the graph, though, so that is copied.
         program = copy.copy(program)
         program._graph_module = copy.deepcopy(program.graph_module)
+    if table:
+        remove_aliases(program.graph)
     restore_global_pooling(program.graph_module)
     return program
 

@@ -7,6 +7,8 @@ import torch
 
 from ..frontends import aten
 
+ALIASES = (torch.ops.aten.alias.default, torch.ops.aten.detach.default)
+
 
 def pooling_name(target: object) -> str | None:
     """The name in `aten.OPS` of an FX node's target, if it is a pooling op."""
@@ -18,6 +20,14 @@ def pooling_name(target: object) -> str | None:
 
 def without_pooling(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
     return {op: rule for op, rule in decompositions.items() if pooling_name(op) is None}
+
+
+def remove_aliases(graph: torch.fx.Graph) -> None:
+    """Autograd saves indices through aliases, which torch-mlir cannot always lower."""
+    for node in list(graph.nodes):
+        if node.target in ALIASES and graph.output_node() not in node.users:
+            node.replace_all_uses_with(node.args[0])
+            graph.erase_node(node)
 
 
 def restore_global_pooling(module: torch.fx.GraphModule) -> None:
