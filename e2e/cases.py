@@ -11,6 +11,8 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
+import torch_mlir_pooling
+
 DATA = Path(__file__).parent / "data"
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
@@ -141,38 +143,39 @@ def module(case: Case, tensors) -> torch.nn.Module:
         return Forward(case)
     gradient = function(case)
     # Tracing takes its inputs from a fixed signature.
-    traced = (lambda x, dy: gradient(x, dy)) if len(tensors) == 2 else (lambda x, u, dy: gradient(x, u, dy))
+    traced = (
+        (lambda x, dy: gradient(x, dy))
+        if len(tensors) == 2
+        else (lambda x, u, dy: gradient(x, u, dy))
+    )
     return make_fx(traced, tracing_mode="symbolic" if case.dynamic else "fake")(*tensors)
 
 
-def dynamic_shapes(case: Case, tensors):
-    if not case.dynamic:
-        return None
-    shapes = torch.export.ShapesCollection()
+def _mark_dynamic(shapes, case: Case, tensors) -> None:
     for tensor in tensors:
-        # Export fixes a dimension whose example is 1.
-        dimensions = [n for n in case.dynamic if tensor.dim() == len(case.shape) and tensor.shape[n] > 1]
-        shapes[tensor] = dict.fromkeys(dimensions, torch.export.Dim.AUTO)
-    return shapes
+        if tensor.dim() == len(case.shape):
+            # Export fixes a dimension whose example is 1.
+            shapes[tensor] = {n: torch.export.Dim.AUTO for n in case.dynamic if tensor.shape[n] > 1}
+
+
+def _assert_lowered(group: list[Case], report) -> None:
+    """Prove that each op arrived, and that our lowering is what will run."""
+    assert len(report) >= len(group) and not report.skipped, f"not lowered: {report}"
+    assert sum("backward" in entry.op for entry in report) == sum(case.grad for case in group), (
+        report
+    )
+    assert sum(bool(entry.fused) for entry in report) >= sum(bool(c.quantize) for c in group), (
+        report
+    )
 
 
 def compile_case(case: Case, tensors, backend: str, **options):
-    """Compile the case, and prove that our lowering is what will run."""
-    import torch_mlir_pooling
-
+    shapes = torch.export.ShapesCollection()
+    _mark_dynamic(shapes, case, tensors)
     compiled = torch_mlir_pooling.compile(
-        module(case, tensors),
-        *tensors,
-        backend=backend,
-        dynamic_shapes=dynamic_shapes(case, tensors),
-        **options,
+        module(case, tensors), *tensors, backend=backend, dynamic_shapes=shapes, **options
     )
-    lowered = [entry.op for entry in compiled.report]
-    assert lowered and not compiled.report.skipped, f"not lowered: {compiled.report}"
-    if case.grad:
-        assert any("backward" in op for op in lowered), f"no backward op among {lowered}"
-    if case.quantize:
-        assert all(entry.fused for entry in compiled.report), f"not fused: {compiled.report}"
+    _assert_lowered([case], compiled.report)
     return compiled
 
 
@@ -198,4 +201,32 @@ def check(case: Case, backend: str, **options):
     wanted = expected(case, tensors)
     compiled = compile_case(case, tensors, backend, **options)
     assert_matches(case, compiled(*tensors), wanted)
+    return compiled.report
+
+
+class Together(torch.nn.Module):
+    def __init__(self, parts):
+        super().__init__()
+        self.parts = torch.nn.ModuleList(parts)
+
+    def forward(self, *groups):
+        return [part(*tensors) for part, tensors in zip(self.parts, groups, strict=True)]
+
+
+def check_together(group: list[Case], backend: str, **options):
+    """`check` for many cases in one module, which spares a compilation each."""
+    tensors = tuple(map(inputs, group))
+    shapes = torch.export.ShapesCollection()
+    for case, own in zip(group, tensors, strict=True):
+        _mark_dynamic(shapes, case, own)
+    together = Together(map(module, group, tensors))
+    compiled = torch_mlir_pooling.compile(
+        together, *tensors, backend=backend, dynamic_shapes=shapes, **options
+    )
+    _assert_lowered(group, compiled.report)
+    for case, own, found in zip(group, tensors, compiled(*tensors), strict=True):
+        try:
+            assert_matches(case, found, expected(case, own))
+        except AssertionError as error:
+            raise AssertionError(f"{case}: {error}") from None
     return compiled.report

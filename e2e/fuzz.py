@@ -40,21 +40,33 @@ def _run(trials, outcomes) -> None:
 
 def _rerun_command(case, backend, strategy, vector_bits) -> str:
     words = ["python", "-m", "e2e.fuzz", "--backend", backend, "--case", str(case)]
-    words += ["--strategy", strategy] * bool(strategy) + ["--vector-bits", vector_bits] * bool(vector_bits)
+    words += ["--strategy", strategy] * bool(strategy) + ["--vector-bits", vector_bits] * bool(
+        vector_bits
+    )
     return shlex.join(words)
 
 
 def _trials(arguments):
     """Half of the cases take the planner's choice, and half a forced strategy."""
     if arguments.case:
-        yield cases.Case(**json.loads(arguments.case)), arguments.backend, arguments.strategy, arguments.vector_bits
+        yield (
+            cases.Case(**json.loads(arguments.case)),
+            arguments.backend,
+            arguments.strategy,
+            arguments.vector_bits,
+        )
         return
     is_native = arguments.backend == "native"
     for number in range(arguments.count):
         random = Random(f"{arguments.seed}/{number}")
         forced = random.choice([*(KERNELS if is_native else STRATEGIES)]) if number % 2 else None
         bits = random.choice(["128", "256", "512"]) if is_native else None
-        yield random_case(random), arguments.backend, arguments.strategy or forced, arguments.vector_bits or bits
+        yield (
+            random_case(random),
+            arguments.backend,
+            arguments.strategy or forced,
+            arguments.vector_bits or bits,
+        )
 
 
 def _outcomes(trials, jobs: int, per_process: int):
@@ -94,7 +106,10 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument(
-        "--per-process", type=int, default=1, metavar="N",
+        "--per-process",
+        type=int,
+        default=1,
+        metavar="N",
         help="let a process run N cases in turn, which is twice as fast; a crash still names its case",
     )
     parser.add_argument("--strategy")
@@ -112,7 +127,9 @@ def main() -> int:
     outcomes = _outcomes(_trials(arguments), arguments.jobs, arguments.per_process)
     interval = 0.2 if sys.stderr.isatty() else 30
     tqdm.monitor_interval = 0
-    for trial, failure, strategies in tqdm(outcomes, total=total, mininterval=interval, unit="case"):
+    for trial, failure, strategies in tqdm(
+        outcomes, total=total, mininterval=interval, unit="case"
+    ):
         used.update(strategies)
         if failure:
             failures += 1

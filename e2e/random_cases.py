@@ -36,7 +36,9 @@ def _draw(random: Random, family: str) -> Case:
     rank = random.choice([2, 3] if family == "fractional_max_pool" else [1, 2, 2, 3])
     # Rows of every width, from under one vector to many, with enough planes to be shared by threads.
     widest = random.choice([9, 9, 40, 150, 700 if rank == 1 else 90])
-    lengths = [random.randint(1, 12 if rank == 2 else 6) for _ in range(rank - 1)] + [random.randint(1, widest)]
+    lengths = [random.randint(1, 12 if rank == 2 else 6) for _ in range(rank - 1)] + [
+        random.randint(1, widest)
+    ]
     batched = chance(0.85)
     channels_last = batched and rank > 1 and chance(0.25)
     channels = random.choice([2, 3, 8, 19, 70] if channels_last else [1, 2, 3, 5])
@@ -45,7 +47,11 @@ def _draw(random: Random, family: str) -> Case:
     dtype, quantize, kwargs = random.choice(_FLOATS), None, {}
     if "max_pool" in family and not grad and chance(0.4):
         kwargs["return_indices"] = True
-    if family in ("avg_pool", "max_pool", "adaptive_avg_pool") and not (grad or kwargs) and chance(0.15):
+    if (
+        family in ("avg_pool", "max_pool", "adaptive_avg_pool")
+        and not (grad or kwargs)
+        and chance(0.15)
+    ):
         dtype = random.choice(["int8", "uint8"])
         scales = [random.choice([0.05, 0.05, 0.013, 0.21]) for _ in range(2)]
         quantize = [scales[0], random.choice([0, 7]), scales[1], random.choice([0, 7, 100])]
@@ -77,7 +83,10 @@ def _arguments(random: Random, family: str, lengths: list[int], may_be_empty: bo
         return [[random.randint(1, random.choice([4, length + 3])) for length in lengths]]
     kernel = [random.randint(1, random.choice([3, 3, 5, max(length, 2)])) for length in lengths]
     if family == "fractional_max_pool":
-        return [kernel, [random.randint(1, max(n - k, 1)) for n, k in zip(lengths, kernel, strict=True)]]
+        return [
+            kernel,
+            [random.randint(1, max(n - k, 1)) for n, k in zip(lengths, kernel, strict=True)],
+        ]
     stride = [random.choice([1, 1, 2, 2, 3, 4, taps]) for taps in kernel]
     padding = [random.randint(0, taps // 2) for taps in kernel]
     ceil_mode = random.random() < 0.35

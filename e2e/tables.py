@@ -8,5 +8,7 @@ class Table:
         self.row("-" * first_width, *("-" * (width - 1) + ":" for width in self._widths[1:]))
 
     def row(self, first: str, *others: object) -> None:
-        cells = [str(cell).rjust(width) for cell, width in zip(others, self._widths[1:], strict=True)]
+        cells = [
+            str(cell).rjust(width) for cell, width in zip(others, self._widths[1:], strict=True)
+        ]
         print("|", " | ".join([first.ljust(self._widths[0]), *cells]), "|", flush=True)

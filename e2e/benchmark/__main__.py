@@ -49,7 +49,9 @@ def ratio(top, bottom) -> float | None:
     return top / bottom if isinstance(top, float) and isinstance(bottom, float) else None
 
 
-def show(title: str, rows: list[Case], columns: list[str], ratios: list[str], measure) -> list[dict]:
+def show(
+    title: str, rows: list[Case], columns: list[str], ratios: list[str], measure
+) -> list[dict]:
     """Print a table of times in microseconds, then ratios, with the ratios' geometric means."""
     print(f"\n### {title}\n")
     table = Table(["row", *columns, *ratios], first_width=18)
@@ -103,7 +105,9 @@ def scaling(workers: Workers, rows: list[Case]) -> None:
         for name in ("native", "limit"):
             base = workers.time(name, case)
             for axis, shape in shapes.items():
-                found[f"{axis}: {name}"] = ratio(workers.time(name, replace(case, shape=shape)), 10 * base)
+                found[f"{axis}: {name}"] = ratio(
+                    workers.time(name, replace(case, shape=shape)), 10 * base
+                )
         return found
 
     ratios = [f"{axis}: {name}" for axis in ("batch", "width") for name in ("native", "limit")]
@@ -112,9 +116,18 @@ def scaling(workers: Workers, rows: list[Case]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m e2e.benchmark", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} or all (default: listed)")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} or all (default: listed)"
+    )
     parser.add_argument("--rows", nargs="+", metavar="NAME", help="only these rows")
-    parser.add_argument("--without", nargs="+", default=[], choices=[*PEERS, "our linalg"], metavar="NAME", help="leave out these contenders")
+    parser.add_argument(
+        "--without",
+        nargs="+",
+        default=[],
+        choices=[*PEERS, "our linalg"],
+        metavar="NAME",
+        help="leave out these contenders",
+    )
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--chart", metavar="FILE", help="draw the listed rows into this image")
     arguments = parser.parse_args()
@@ -128,32 +141,54 @@ def main() -> None:
         parser.error("only the parts listed and unseen run on a GPU")
 
     def chosen(file: str) -> list[Case]:
-        return [Case(**row) for row in read_rows(file) if row["name"] in (arguments.rows or [row["name"]])]
+        return [
+            Case(**row)
+            for row in read_rows(file)
+            if row["name"] in (arguments.rows or [row["name"]])
+        ]
 
     def wanted(*names: str) -> list[str]:
         return [name for name in names if name not in arguments.without]
 
     listed, workers = chosen("benchmark-shapes.jsonl"), Workers(arguments.device)
-    everyone = wanted("eager", "torch-mlir", "our linalg") if on_gpu else wanted("native", "limit", *PEERS, "our linalg")
+    everyone = (
+        wanted("eager", "torch-mlir", "our linalg")
+        if on_gpu
+        else wanted("native", "limit", *PEERS, "our linalg")
+    )
     for part in parts:
         if part == "listed":
             results = compare(workers, "The listed rows", listed, everyone)
             if arguments.chart and not on_gpu:
                 from . import chart
 
-                series = ([ratio(r[name], r["limit"]) or math.nan for r in results] for name in ("native", "peer"))
+                series = (
+                    [ratio(r[name], r["limit"]) or math.nan for r in results]
+                    for name in ("native", "peer")
+                )
                 chart.draw(arguments.chart, [case.name for case in listed], *series)
         elif part == "unseen":
             compare(workers, "The second set", chosen("benchmark-unseen.jsonl"), everyone)
         elif part in VARIANTS:
             rows = [replace(case, **VARIANTS[part]) for case in listed if not case.grad]
             # PyTorch has no 1-D channels-last format, and no quantized pooling with indices.
-            rows = [c for c in rows if not (c.channels_last and c.rank == 1) and not (c.quantize and c.kwargs)]
+            rows = [
+                c
+                for c in rows
+                if not (c.channels_last and c.rank == 1) and not (c.quantize and c.kwargs)
+            ]
             compare(workers, part, rows, wanted("native", *PEERS[:-1]))
         elif part == "dynamic":
             dynamic(workers, listed)
         elif part == "scaling":
-            scaling(workers, [c for c in listed if c.name in ("s3d-branch", "avg3d-exclude-pad", "spp-13", "audio-avg1d")])
+            scaling(
+                workers,
+                [
+                    c
+                    for c in listed
+                    if c.name in ("s3d-branch", "avg3d-exclude-pad", "spp-13", "audio-avg1d")
+                ],
+            )
         else:
             print("\n### Overheads\n")
             table = Table(["what", "time"], first_width=34)

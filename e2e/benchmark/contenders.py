@@ -99,7 +99,11 @@ def openvino(case, tensors, device):
 
     core, array = ov.Core(), _physical(case, tensors[0])
     element = {"float32": ov.Type.f32, "bfloat16": ov.Type.bf16, "uint8": ov.Type.u8}[case.dtype]
-    if case.op.startswith("adaptive") and set(case.args[0]) != {1} and not (case.grad or case.quantize):
+    if (
+        case.op.startswith("adaptive")
+        and set(case.args[0]) != {1}
+        and not (case.grad or case.quantize)
+    ):
         source = pooled = ops.parameter(array.shape, element)
         spatial = list(range(1, array.ndim - 1))
         if case.channels_last:
@@ -166,7 +170,9 @@ def _limit_loop():
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-O3", "-march=native", "-funroll-loops", "-fopenmp", "-shared", "-fPIC"]
         library = f"{folder}/limit.so"
-        subprocess.run(["cc", *flags, Path(__file__).with_name("limit.c"), "-o", library], check=True)
+        subprocess.run(
+            ["cc", *flags, Path(__file__).with_name("limit.c"), "-o", library], check=True
+        )
         loop = ctypes.CDLL(library).read_and_write
     loop.argtypes = [ctypes.c_void_p, ctypes.c_int64] * 2 + [ctypes.c_int64, ctypes.c_int]
     return loop
@@ -175,9 +181,13 @@ def _limit_loop():
 def limit(case, tensors, wanted) -> float:
     """The time of the faster of two loops that only read the input and write the output."""
     read = tensors[-1:] if case.grad and "avg" in case.op else tensors
-    source, result = (torch.ones(sum(t.nbytes for t in ts) // 8, dtype=torch.int64) for ts in (read, wanted))
+    source, result = (
+        torch.ones(sum(t.nbytes for t in ts) // 8, dtype=torch.int64) for ts in (read, wanted)
+    )
     buffers = (source.data_ptr(), len(source), result.data_ptr(), len(result))
-    return min(microseconds(lambda n=n: _limit_loop()(*buffers, n, THREADS)) for n in (THREADS, 256))
+    return min(
+        microseconds(lambda n=n: _limit_loop()(*buffers, n, THREADS)) for n in (THREADS, 256)
+    )
 
 
 CONTENDERS = {

@@ -39,7 +39,11 @@ def to_onnx(case: Case) -> onnx.ModelProto:
         for name, value in zip(("s0", "z0", "s1", "z1"), case.quantize, strict=True):
             dtype = np.float32 if name[0] == "s" else case.dtype
             weights.append(numpy_helper.from_array(np.array(value, dtype), name))
-        steps = [("DequantizeLinear", ["s0", "z0"], {}), *steps, ("QuantizeLinear", ["s1", "z1"], {})]
+        steps = [
+            ("DequantizeLinear", ["s0", "z0"], {}),
+            *steps,
+            ("QuantizeLinear", ["s1", "z1"], {}),
+        ]
     if case.channels_last:
         spatial = range(2, len(shape))
         first, last = [0, len(shape) - 1, *(n - 1 for n in spatial)], [0, *spatial, 1]

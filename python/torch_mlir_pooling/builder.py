@@ -109,7 +109,9 @@ def _parse_layout(layout: str) -> tuple[Order, int, dict[int, int]]:
 def _shape(name: str, value: ir.Value, order: Order) -> Shape:
     kind = getattr(value, "type", None)
     if not isinstance(kind, ir.RankedTensorType) or kind.rank != len(order):
-        raise InvalidPoolingError(f"{name} has type {kind}, but must be a tensor of rank {len(order)}")
+        raise InvalidPoolingError(
+            f"{name} has type {kind}, but must be a tensor of rank {len(order)}"
+        )
     sizes = [symbol((value, n)) if size < 0 else size for n, size in enumerate(kind.shape)]
     return tuple(logical(sizes, order))
 
@@ -128,14 +130,18 @@ def _element(pool: Pool, x: ir.Value) -> Element:
 
 
 def _describe(pool: Pool, x: ir.Value, rules: Rules) -> tuple[Order, Pooling]:
-    rules.require(pool.kind in ("max", "average"), f"kind is {pool.kind!r}, but must be max or average")
+    rules.require(
+        pool.kind in ("max", "average"), f"kind is {pool.kind!r}, but must be max or average"
+    )
     order, rank, blocks = _parse_layout(pool.layout)
     shape = _shape("x", x, order)
     for position, size in blocks.items():
         rules.same_shape(f"the block of {pool.layout}", [shape[order[position]]], [size])
     rules.not_empty(shape[-rank:])
     operation = Max() if pool.kind == "max" else Average(pool.count_padding)
-    pooling = Pooling(operation, shape[:-rank], _axes(pool, shape[-rank:], rules), _element(pool, x))
+    pooling = Pooling(
+        operation, shape[:-rank], _axes(pool, shape[-rank:], rules), _element(pool, x)
+    )
     rules.countable(pooling)
     return order, pooling
 
@@ -151,7 +157,9 @@ def _axes(pool: Pool, lengths: Shape, rules: Rules) -> tuple[Axis, ...]:
         return values
 
     if pool.output_size is not None:
-        rules.require(pool.kernel is None, "kernel and output_size are both given, but only one may be")
+        rules.require(
+            pool.kernel is None, "kernel and output_size are both given, but only one may be"
+        )
         return tuple(map(adaptive, lengths, per_axis("output_size", pool.output_size, 1)))
     if pool.kernel is None:
         return tuple(map(whole, lengths))
@@ -159,7 +167,9 @@ def _axes(pool: Pool, lengths: Shape, rules: Rules) -> tuple[Axis, ...]:
     axes = [Sliding(*row, ceil_mode=pool.ceil_mode) for row in zip(lengths, *columns, strict=True)]
     if pool.padding == "SAME":
         totals = [maximum(axis.same_total_pad(), 0) for axis in axes]
-        axes = [a.padded(total // 2, total - total // 2) for a, total in zip(axes, totals, strict=True)]
+        axes = [
+            a.padded(total // 2, total - total // 2) for a, total in zip(axes, totals, strict=True)
+        ]
     elif pool.padding != "VALID":
         rules.require(
             not isinstance(pool.padding, str),
@@ -177,7 +187,9 @@ def _gradient_steps(forward: Pooling) -> list[Pooling]:
     if isinstance(forward.operation, Average):
         return [replace(forward, operation=Spread(forward.operation))]
     if not forward.element.is_float:
-        raise UnsupportedPoolingError(f"the element type is {forward.element}, but a gradient needs a float")
+        raise UnsupportedPoolingError(
+            f"the element type is {forward.element}, but a gradient needs a float"
+        )
     # A window of padding alone has an index outside itself, so its gradient is dropped.
     return [
         replace(forward, operation=Max(Numbering.PLANE)),
@@ -185,14 +197,22 @@ def _gradient_steps(forward: Pooling) -> list[Pooling]:
     ]
 
 
-def _check_like(name: str, value: ir.Value, x: ir.Value, shape: Shape, order: Order, rules: Rules) -> None:
+def _check_like(
+    name: str, value: ir.Value, x: ir.Value, shape: Shape, order: Order, rules: Rules
+) -> None:
     rules.same_shape(name, _shape(name, value, order), shape)
     found, wanted = value.type.element_type, x.type.element_type
     rules.require(found == wanted, f"{name} has element type {found}, but must have {wanted}")
 
 
 def _check_blend(
-    pooling: Pooling, alpha: float, beta: float, y: ir.Value | None, x: ir.Value, order: Order, rules: Rules
+    pooling: Pooling,
+    alpha: float,
+    beta: float,
+    y: ir.Value | None,
+    x: ir.Value,
+    order: Order,
+    rules: Rules,
 ) -> None:
     rules.require(
         pooling.element.is_float or (alpha, beta) == (1, 0),
@@ -203,7 +223,9 @@ def _check_blend(
         _check_like("y", y, x, pooling.result_shape, order, rules)
 
 
-def _blend(result: Tensor, element: Element, alpha: float, beta: float, y: ir.Value | None) -> ir.Value:
+def _blend(
+    result: Tensor, element: Element, alpha: float, beta: float, y: ir.Value | None
+) -> ir.Value:
     """As in cuDNN, `y` is not read when `beta` is zero."""
     if (alpha, beta) == (1, 0):
         return result.value

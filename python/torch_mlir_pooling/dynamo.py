@@ -27,7 +27,9 @@ def backend(
     options = options or {}
     for name in options:
         if name not in _OPTIONS:
-            raise InputError(f"mlir_pooling has no option {name!r}: it takes {' and '.join(_OPTIONS)}")
+            raise InputError(
+                f"mlir_pooling has no option {name!r}: it takes {' and '.join(_OPTIONS)}"
+            )
     on_report = options.get("on_report", lambda report: None)
 
     def compile_aten(module: GraphModule, inputs: Sequence[Any]) -> Any:

@@ -63,7 +63,9 @@ def export_and_import(
         func_name=func_name,
         enable_graph_printing=enable_graph_printing,
     )
-    return _lower(module, output_type, verbose, enable_ir_printing, backend_legal_ops, allow_non_finites)
+    return _lower(
+        module, output_type, verbose, enable_ir_printing, backend_legal_ops, allow_non_finites
+    )
 
 
 def stateless_fx_import(
@@ -87,7 +89,9 @@ def stateless_fx_import(
         model_name=model_name,
         enable_graph_printing=enable_graph_printing,
     )
-    return _lower(module, output_type, verbose, enable_ir_printing, backend_legal_ops, allow_non_finites)
+    return _lower(
+        module, output_type, verbose, enable_ir_printing, backend_legal_ops, allow_non_finites
+    )
 
 
 def _lower(

@@ -61,7 +61,9 @@ def open_device(device: str) -> Any:
 def compile_module(module: ir.Module, device: str = "cpu") -> Executable:
     """Compile a linalg-on-tensors module, and load it on `device`."""
     entry = entry_function(module)
-    return _Program(open_device(device), to_flatbuffer(module, device), entry.name.value, entry.type)
+    return _Program(
+        open_device(device), to_flatbuffer(module, device), entry.name.value, entry.type
+    )
 
 
 def to_flatbuffer(module: ir.Module, device: str) -> bytes:
@@ -75,7 +77,9 @@ def to_flatbuffer(module: ir.Module, device: str) -> bytes:
         lines = str(error).splitlines()
         outcome = "crashed" if re.search(r"Error code: -\d|Stack dump", str(error)) else "failed"
         complaints = [line[:600] for line in lines if "error:" in line] or lines[:12]
-        raise CompilationError(f"IREE's compiler {outcome}:\n" + "\n".join(complaints[:12])) from None
+        raise CompilationError(
+            f"IREE's compiler {outcome}:\n" + "\n".join(complaints[:12])
+        ) from None
 
 
 def _crop_convolution_inputs(module: ir.Module) -> None:
@@ -93,7 +97,9 @@ def _crop_convolution_inputs(module: ir.Module) -> None:
         )
         read = [
             (kernel - 1) * dilation + 1 if outputs == 1 and stride > 1 else length
-            for length, (outputs, stride, kernel, dilation) in zip(source.shape[2:], axes, strict=True)
+            for length, (outputs, stride, kernel, dilation) in zip(
+                source.shape[2:], axes, strict=True
+            )
         ]
         whole = Tensor(op.operands[0], tuple(source.shape), tuple(range(source.rank)))
         with module.context, op.location, ir.InsertionPoint(op):
@@ -107,7 +113,9 @@ def _status_text(error: Exception) -> str:
 
 
 class _Program:
-    def __init__(self, device: Any, flatbuffer: bytes, name: str, signature: ir.FunctionType) -> None:
+    def __init__(
+        self, device: Any, flatbuffer: bytes, name: str, signature: ir.FunctionType
+    ) -> None:
         vm = iree.runtime
         instance = vm.VmInstance()
         module = vm.VmModule.copy_buffer(instance, flatbuffer)

@@ -103,7 +103,12 @@ def _made_by_same_windows(indices: ir.Value, backward: Pooling) -> bool:
     op = producer(indices)
     while op is not None and op.name in ("torch.aten.detach", "torch.aten.alias"):
         op = producer(op.operands[0])
-    if op is None or len(op.results) != 2 or not name_of(op).startswith(_ATEN) or not is_pooling(op):
+    if (
+        op is None
+        or len(op.results) != 2
+        or not name_of(op).startswith(_ATEN)
+        or not is_pooling(op)
+    ):
         return False
     if backward.is_fractional or any(axis.may_be_empty for axis in backward.axes):
         return False
@@ -176,7 +181,9 @@ def _check_result_type(candidate: Candidate, number: int, port: Port) -> None:
     _check_shape(candidate.op, candidate.rules, name, port.value, shape)
 
 
-def _check_shape(op: ir.Operation, rules: Rules, name: str, value: ir.Value, shape: list[Any]) -> None:
+def _check_shape(
+    op: ir.Operation, rules: Rules, name: str, value: ir.Value, shape: list[Any]
+) -> None:
     found = declared(value)[0]
     if found is None:
         return

@@ -10,7 +10,16 @@ from ..emitters.linalg.tensors import Order, physical
 from ..frontends import quantization
 from ..frontends.call import TensorSpec
 from .candidates import Candidate, Port, onnx_attributes
-from .torch_values import argument, constant, contents, declared, name_of, producer, tensor_spec, users
+from .torch_values import (
+    argument,
+    constant,
+    contents,
+    declared,
+    name_of,
+    producer,
+    tensor_spec,
+    users,
+)
 
 
 def fold_neighbours(candidate: Candidate, taken: Container[ir.Operation]) -> Candidate:
@@ -22,10 +31,16 @@ def fold_neighbours(candidate: Candidate, taken: Container[ir.Operation]) -> Can
 def _permutation(op: ir.Operation | None) -> Order | None:
     """For each dimension of the result, the operand's dimension that it is."""
     name = name_of(op)
-    if op is None or name not in ("torch.aten.permute", "torch.aten.transpose.int", "onnx.Transpose"):
+    if op is None or name not in (
+        "torch.aten.permute",
+        "torch.aten.transpose.int",
+        "onnx.Transpose",
+    ):
         return None
     specs = [tensor_spec(value) for value in (*list(op.operands)[:1], *op.results)]
-    if len(specs) != 2 or not (isinstance(specs[0], TensorSpec) and isinstance(specs[1], TensorSpec)):
+    if len(specs) != 2 or not (
+        isinstance(specs[0], TensorSpec) and isinstance(specs[1], TensorSpec)
+    ):
         return None
     rank = len(specs[0].shape)
     dimensions: object = list(range(rank))
@@ -99,7 +114,9 @@ def _torch_parameters(op: ir.Operation, stored: ir.Value) -> Quantized | None:
         for operand in list(op.operands)[1:5]
     )
     limits = (lowest, highest)
-    return quantization.quantized(declared(stored)[1], scale, zero_point, limits, by_reciprocal=True)
+    return quantization.quantized(
+        declared(stored)[1], scale, zero_point, limits, by_reciprocal=True
+    )
 
 
 _Reader = Callable[[ir.Operation, ir.Value], Quantized | None]

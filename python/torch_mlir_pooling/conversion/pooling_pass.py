@@ -90,14 +90,18 @@ class ConvertTorchPoolingToLinalg:
             accepted[op] = candidate, plan
             taken.update(candidate.after)
             fused = [name_of(other) for other in candidate.before + candidate.after]
-            entries.append(entry_for(name, where, candidate.pooling, plan.strategy, plan.reason, fused))
+            entries.append(
+                entry_for(name, where, candidate.pooling, plan.strategy, plan.reason, fused)
+            )
         if not errors:
             _rewrite(root, accepted)
             self.report = Report((*self.report.entries, *entries))
         return list(errors)
 
 
-def _rewrite(root: ir.Operation, accepted: dict[ir.Operation, tuple[Candidate, planner.Plan]]) -> None:
+def _rewrite(
+    root: ir.Operation, accepted: dict[ir.Operation, tuple[Candidate, planner.Plan]]
+) -> None:
     # Uses are redirected only once every op is emitted, since candidates refer to each other.
     replacements: list[tuple[Port, ir.Value]] = []
 
@@ -106,7 +110,9 @@ def _rewrite(root: ir.Operation, accepted: dict[ir.Operation, tuple[Candidate, p
         if op in accepted:
             candidate, plan = accepted[op]
             with rewriter.ip, op.location:
-                replacements.extend(zip(candidate.results, emit_replacement(candidate, plan), strict=True))
+                replacements.extend(
+                    zip(candidate.results, emit_replacement(candidate, plan), strict=True)
+                )
         return op not in accepted  # True tells the driver that the pattern did not match.
 
     with root.context:

@@ -24,13 +24,19 @@ def emit_replacement(candidate: Candidate, plan: Plan) -> list[ir.Value]:
     companion_shape = pooling.source_shape if pooling.is_backward else None
     operands += [bridge.operand(port, companion_shape) for port in others]
     # The folder is left out, so that the IR does not depend on where its source lay.
-    context = f"'{name_of(candidate.op)}' at {PurePath(location_text(candidate.op.location)).name}: "
+    context = (
+        f"'{name_of(candidate.op)}' at {PurePath(location_text(candidate.op.location)).name}: "
+    )
     results = emit_pooling(pooling, plan, operands, candidate.results[0].order, rules, context)
     replacements = []
-    for port, result, element in zip(candidate.results, results, pooling.result_elements, strict=True):
+    for port, result, element in zip(
+        candidate.results, results, pooling.result_elements, strict=True
+    ):
         if result.order != port.order:
-            copy = tabulate(result.shape, port.order, [element], lambda at: at.inputs, [Input(result)])
-            result = copy[0]  # noqa: PLW2901
+            copy = tabulate(
+                result.shape, port.order, [element], lambda at: at.inputs, [Input(result)]
+            )
+            result = copy[0]
         replacements.append(to_torch(result.value, element, port.value))
     return replacements
 

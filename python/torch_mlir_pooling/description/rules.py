@@ -7,10 +7,10 @@ code.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..errors import InvalidPoolingError
 from .axes import Sliding
 from .pooling import Pooling
 from .sizes import Condition, Expr, Size, all_of, equal, product
-from ..errors import InvalidPoolingError
 
 INT32_MAX = 2**31 - 1
 # Leaves room to multiply an element count by the widest element's size.

@@ -75,7 +75,9 @@ def convert(value: ir.Value, source: Element, target: Element) -> ir.Value:
 
 def _from_bf16_bits(bits: ir.Value) -> ir.Value:
     lanes = lanes_of(bits)
-    high = arith.shli(arith.extui(type_of(Element.I32, lanes), bits), constant(16, Element.I32, lanes))
+    high = arith.shli(
+        arith.extui(type_of(Element.I32, lanes), bits), constant(16, Element.I32, lanes)
+    )
     return arith.bitcast(type_of(Element.F32, lanes), high)
 
 
@@ -100,7 +102,9 @@ def divide(dividend: ir.Value, divisor: ir.Value) -> ir.Value:
     # The lowest integer over -1 traps on x86, so -1 multiplies instead.
     lanes = lanes_of(dividend)
     negates = arith.cmpi(arith.CmpIPredicate.eq, divisor, constant(-1, Element.I64, lanes))
-    quotient = arith.divsi(dividend, arith.select(negates, constant(1, Element.I64, lanes), divisor))
+    quotient = arith.divsi(
+        dividend, arith.select(negates, constant(1, Element.I64, lanes), divisor)
+    )
     return arith.select(negates, arith.muli(dividend, divisor), quotient)
 
 

@@ -89,7 +89,9 @@ class Mean(Sum):
 
     def finish(self, state: State, point: Sequence[Size]) -> State:
         divisor = self.pooling.divisor(point[-len(self.pooling.axes) :])
-        return [self.divide(state[0], as_element(divisor, self.divisor_element, lanes_of(state[0])))]
+        return [
+            self.divide(state[0], as_element(divisor, self.divisor_element, lanes_of(state[0])))
+        ]
 
     def divide(self, total: ir.Value, divisor: ir.Value) -> ir.Value:
         quotient = arithmetic.divide(total, divisor)

@@ -21,7 +21,9 @@ def requantize(steps: ir.Value, both: Requantization) -> ir.Value:
         scaled = arith.mulf(real, number(float(np.float32(1 / result.scale))))
     else:
         scaled = arith.divf(real, number(result.scale))
-    lowest, highest = (number(limit - result.zero_point) for limit in (result.lowest, result.highest))
+    lowest, highest = (
+        number(limit - result.zero_point) for limit in (result.lowest, result.highest)
+    )
     scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OGT, scaled, lowest), scaled, lowest)
     scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OLT, scaled, highest), scaled, highest)
     stored = arith.addf(math.roundeven(scaled), number(result.zero_point))

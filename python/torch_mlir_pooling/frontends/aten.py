@@ -212,7 +212,11 @@ FAMILIES = (
         "fractional_max_pool{}d", (2, 3), (*_FRACTIONAL, "random_samples"), _fractional, FLOATS, 2
     ),
     Family(
-        "fractional_max_pool{}d_backward", (2, 3), _GRAD + _FRACTIONAL + _INDICES, _fractional, FLOATS
+        "fractional_max_pool{}d_backward",
+        (2, 3),
+        _GRAD + _FRACTIONAL + _INDICES,
+        _fractional,
+        FLOATS,
     ),
     Family("max_unpool{}d", (2,), _UNPOOL, _unpool, _ALL),
     Family("max_unpool{}d", (3,), (*_UNPOOL, "stride", "padding"), _unpool, _ALL),

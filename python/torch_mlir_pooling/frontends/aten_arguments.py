@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ..description.elements import Element
+from ..description.rules import Rules
 from ..description.sizes import Expr, Shape, Size
 from ..errors import InvalidPoolingError, UnsupportedPoolingError
 from .call import Argument, Opaque, TensorSpec
-from ..description.rules import Rules
 
 
 class Arguments:

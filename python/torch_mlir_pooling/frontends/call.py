@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from ..description.elements import Element
 from ..description.pooling import Pooling
-from ..description.sizes import Shape, Size
 from ..description.rules import Rules
+from ..description.sizes import Shape, Size
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Any
 from ..description.axes import Adaptive, Sliding, whole
 from ..description.elements import Element
 from ..description.pooling import Average, Max, Norm, Numbering, Operation, Pooling, Scatter
+from ..description.rules import Rules
 from ..description.sizes import Shape, Size, all_of, equal, maximum, select
 from ..errors import InvalidPoolingError, UnsupportedPoolingError
 from .aten import FLOATS
 from .call import Match, Opaque, TensorSpec
 from .quantization import STORED, fuse, quantized
-from ..description.rules import Rules
 
 OPS = {
     "AveragePool": FLOATS,
@@ -78,7 +78,9 @@ def describe(node: Node) -> Match:
     if node.op == "MaxUnpool":
         rules.same_shape("input I", node.tensor(1, "I").shape, source.shape)
         index_type = node.tensor(1, "I").element
-        rules.require(index_type is Element.I64, f"input I has type {index_type}, but must be int64")
+        rules.require(
+            index_type is Element.I64, f"input I has type {index_type}, but must be int64"
+        )
         unpooled = tuple(map(Adaptive, _unpooled(node, batch, lengths, rules), lengths))
         pooling = Pooling(Scatter(True, Numbering.TENSOR), batch, unpooled, source.element)
     else:
@@ -115,7 +117,9 @@ def _integers(node: Node, name: str, count: int, lowest: int, rules: Rules) -> l
 
 def _declared_axes(node: Node, lengths: Shape, rules: Rules) -> list[Sliding]:
     rank = len(lengths)
-    rules.require(bool(node.attributes.get("kernel_shape")), "kernel_shape is missing, but required")
+    rules.require(
+        bool(node.attributes.get("kernel_shape")), "kernel_shape is missing, but required"
+    )
     pads = _integers(node, "pads", 2 * rank, 0, rules)
     columns = [_integers(node, n, rank, 1, rules) for n in ("kernel_shape", "strides", "dilations")]
     ceil_mode = node.flag("ceil_mode")
@@ -133,7 +137,8 @@ def windows(node: Node, lengths: Shape, rules: Rules) -> tuple[Sliding, ...]:
         return tuple(map(whole, lengths))
     auto_pad = node.attributes.get("auto_pad") or "NOTSET"
     rules.require(
-        auto_pad in _AUTO_PADS, f"auto_pad is {auto_pad}, but must be one of {', '.join(_AUTO_PADS)}"
+        auto_pad in _AUTO_PADS,
+        f"auto_pad is {auto_pad}, but must be one of {', '.join(_AUTO_PADS)}",
     )
     axes = _declared_axes(node, lengths, rules)
     if auto_pad == "VALID":

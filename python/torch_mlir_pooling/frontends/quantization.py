@@ -24,7 +24,9 @@ def quantized(
         return None
     if not (isinstance(scale, float) and math.isfinite(scale) and scale > 0):
         return None
-    if not (element.lowest <= min(zero_point, lowest) <= max(zero_point, highest) <= element.highest):
+    if not (
+        element.lowest <= min(zero_point, lowest) <= max(zero_point, highest) <= element.highest
+    ):
         return None
     return Quantized(element, scale, zero_point, lowest, highest, by_reciprocal)
 

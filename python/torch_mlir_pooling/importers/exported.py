@@ -15,7 +15,13 @@ from torch_mlir.extras.fx_importer import FxImporter
 
 from ..conversion.bridge import new_context
 from ..errors import CompilationError, InputError
-from .fx_graphs import ALIASES, pooling_name, remove_aliases, restore_global_pooling, without_pooling
+from .fx_graphs import (
+    ALIASES,
+    pooling_name,
+    remove_aliases,
+    restore_global_pooling,
+    without_pooling,
+)
 from .literals import BufferLiterals
 
 

@@ -62,7 +62,9 @@ def graphs(graph: GraphProto) -> Iterator[GraphProto]:
 
 def declared_shape(info: onnx.ValueInfoProto) -> list[int | None]:
     dimensions = info.type.tensor_type.shape.dim
-    return [d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None for d in dimensions]
+    return [
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None for d in dimensions
+    ]
 
 
 def _shapes(model: ModelProto) -> dict[str, list[int | None]]:
@@ -76,9 +78,14 @@ def _without_weights(model: ModelProto) -> ModelProto:
     inputs = [info for info in graph.input if info.name not in large]
     inputs += [helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in large.values()]
     small = [tensor for tensor in graph.initializer if tensor.name not in large]
-    light = helper.make_graph(graph.node, graph.name, inputs, graph.output, small, None, graph.value_info)
+    light = helper.make_graph(
+        graph.node, graph.name, inputs, graph.output, small, None, graph.value_info
+    )
     return helper.make_model(
-        light, opset_imports=model.opset_import, ir_version=model.ir_version, functions=model.functions
+        light,
+        opset_imports=model.opset_import,
+        ir_version=model.ir_version,
+        functions=model.functions,
     )
 
 
@@ -97,7 +104,9 @@ def _replace_pools(model: ModelProto, shapes: dict[str, list[int | None]]) -> li
         for node in nodes:
             if node.op_type in _WINDOWED and _attributes(node).get("ceil_mode"):
                 with_ceil_mode.append(node)
-            graph.node.extend(_stand_in(node, len(shapes.get(node.input[0], ())) if node.input else 0))
+            graph.node.extend(
+                _stand_in(node, len(shapes.get(node.input[0], ())) if node.input else 0)
+            )
     return with_ceil_mode
 
 
@@ -145,7 +154,8 @@ def _drops_a_window(node: NodeProto, shapes: dict[str, list[int | None]]) -> boo
     lengths = shapes.get(node.input[0], [])[2:]
     axes = _windows(_attributes(node), [length or 2**40 for length in lengths])
     return any(
-        length and axis.overrun < axis.pad_after for length, axis in zip(lengths, axes, strict=False)
+        length and axis.overrun < axis.pad_after
+        for length, axis in zip(lengths, axes, strict=False)
     )
 
 

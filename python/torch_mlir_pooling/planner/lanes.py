@@ -115,7 +115,9 @@ class _Row:
             first, count = self.axis.taps(output)
             return list(range(first, first + count))
         padded = output + forward.pad_before
-        reached = range(-((forward.span - 1 - padded) // forward.stride), padded // forward.stride + 1)
+        reached = range(
+            -((forward.span - 1 - padded) // forward.stride), padded // forward.stride + 1
+        )
         return [at for at in reached if (padded - at * forward.stride) % forward.dilation == 0]
 
     def reach(self, start: int, count: int, clipped: bool) -> tuple[int, int]:
@@ -165,7 +167,9 @@ class _Row:
             return register * self.lanes + position - origin - columns[register]
 
         if isinstance(self.axis, Sliding):
-            steps = self._sliding_steps(list(map(lane, range(*self.reach(start, count, False)))), count)
+            steps = self._sliding_steps(
+                list(map(lane, range(*self.reach(start, count, False)))), count
+            )
         else:
             taps = [list(map(lane, self.taps(output))) for output in range(start, start + count)]
             by_tap = list(itertools.zip_longest(*taps)) or [(None,) * count]
@@ -179,7 +183,9 @@ class _Row:
         # Step n holds, at each position, the window of 2^n taps that starts there.
         while kernel > max(2 ** len(levels), _MOST_DIRECT_TAPS):
             shift, last = 2 ** len(steps) * dilation, levels[-1]
-            steps.append((Term(len(steps), tuple(last[:-shift])), Term(len(steps), tuple(last[shift:]))))
+            steps.append(
+                (Term(len(steps), tuple(last[:-shift])), Term(len(steps), tuple(last[shift:])))
+            )
             levels.append(list(range(len(last) - shift)))
         terms, tap = [], 0
         while tap < kernel:

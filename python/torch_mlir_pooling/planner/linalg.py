@@ -153,7 +153,11 @@ def _preferences(pooling: Pooling, target: str, pools_innermost: bool) -> list[t
         ("gather", isinstance(pooling.operation, Scatter), "each index lies in its own window"),
         ("gather", pooling.has_indices, "a small window, whose indices need no temporary"),
         ("gather", few and not pooling.is_backward, "a small window needs no padded copy"),
-        ("separable", sum(axis.most_taps != 1 for axis in axes) > 1 or pooling.is_backward, "one axis at a time reads far fewer taps"),
+        (
+            "separable",
+            sum(axis.most_taps != 1 for axis in axes) > 1 or pooling.is_backward,
+            "one axis at a time reads far fewer taps",
+        ),
         ("gather", True, "a small window needs no padded copy"),
         ("window", target == "cpu" and taps < float("inf"), "the window is too long to unroll"),
         ("loops", True, "the windows are too long to unroll, or known only at run time"),

@@ -69,7 +69,9 @@ def _rows(setting: _Setting) -> Plan | None:
         return None
     if pooling.has_indices and any(other.may_be_empty for other in pooling.axes):
         return None
-    chunking = plan_chunks(axis, setting.lanes, setting.registers, isinstance(pooling.operation, Max))
+    chunking = plan_chunks(
+        axis, setting.lanes, setting.registers, isinstance(pooling.operation, Max)
+    )
     if chunking is None:
         return None
     return setting.plan(
@@ -200,7 +202,9 @@ def check_strategy(strategy: str | None) -> None:
         raise InputError(f"strategy is {strategy!r}, but must be one of {', '.join(KERNELS)}")
 
 
-def plan(problem: Problem, accumulator: Element, vector_bits: int, forced: str | None = None) -> Plan:
+def plan(
+    problem: Problem, accumulator: Element, vector_bits: int, forced: str | None = None
+) -> Plan:
     """The first kernel that applies, trying `forced` and then the fastest."""
     pooling = problem.pooling
     widest = max(accumulator.bits, 32) if pooling.has_indices else accumulator.bits

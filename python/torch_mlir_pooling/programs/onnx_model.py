@@ -31,7 +31,9 @@ class CompiledOnnx:
     def __init__(self, model: onnx.ModelProto, executable: Executable, report: Report) -> None:
         self.report = report
         self._executable = executable
-        self._inputs = {info.name: (dtype_of(info), declared_shape(info)) for info in fed_inputs(model)}
+        self._inputs = {
+            info.name: (dtype_of(info), declared_shape(info)) for info in fed_inputs(model)
+        }
         self._result_dtypes = [dtype_of(info) for info in model.graph.output]
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
@@ -50,18 +52,24 @@ class CompiledOnnx:
     def _checked(self, name: str, value: Any) -> NDArray[Any]:
         dtype, shape = self._inputs[name]
         if not (_is_tensor(value) or isinstance(value, np.ndarray | np.generic)):
-            raise InputError(f"input {name} is a {type(value).__name__}, but must be an array or a tensor")
+            raise InputError(
+                f"input {name} is a {type(value).__name__}, but must be an array or a tensor"
+            )
         if str(value.dtype).removeprefix("torch.") != dtype.name:
             raise InputError(f"input {name} has dtype {value.dtype}, but must have {dtype}")
         pairs = zip(value.shape, shape, strict=False)
         if value.ndim != len(shape) or any(size not in (None, found) for found, size in pairs):
             expected = ", ".join("?" if size is None else str(size) for size in shape)
-            raise InputError(f"input {name} has shape {list(value.shape)}, but must have [{expected}]")
+            raise InputError(
+                f"input {name} has shape {list(value.shape)}, but must have [{expected}]"
+            )
         if _is_tensor(value):
             from .torch_model import to_operand
 
             value = to_operand(value.detach())
-        return np.asarray(value, order="C").view(dtype if dtype.kind == "c" else f"i{dtype.itemsize}")
+        return np.asarray(value, order="C").view(
+            dtype if dtype.kind == "c" else f"i{dtype.itemsize}"
+        )
 
 
 def _is_tensor(value: object) -> bool:

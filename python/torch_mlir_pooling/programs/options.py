@@ -27,7 +27,10 @@ class Options:
     stage: Stage = lambda name, module: contextlib.nullcontext()
 
     def __post_init__(self) -> None:
-        for name, value, known in (("backend", self.backend, BACKENDS), ("device", self.device, DEVICES)):
+        for name, value, known in (
+            ("backend", self.backend, BACKENDS),
+            ("device", self.device, DEVICES),
+        ):
             if value not in known:
                 raise InputError(f"{name} is {value!r}, but must be one of {', '.join(known)}")
         if self.device != "cpu" and self.backend != "iree":

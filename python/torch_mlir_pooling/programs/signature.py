@@ -11,7 +11,9 @@ from ..errors import InputError
 
 
 class Signature:
-    def __init__(self, program: ExportedProgram, inputs: Sequence[torch.fx.Node], device: str) -> None:
+    def __init__(
+        self, program: ExportedProgram, inputs: Sequence[torch.fx.Node], device: str
+    ) -> None:
         self._examples = [(node.name, node.meta.get("val")) for node in inputs]
         self._ranges = program.range_constraints
         self._devices = ("cpu", device)
@@ -49,7 +51,9 @@ class Signature:
             if rule := self._broken_rule(size, found, bound):
                 raise InputError(f"{complaint}: dimension {position} {rule}")
 
-    def _broken_rule(self, size: int | torch.SymInt, found: int, bound: dict[Any, int]) -> str | None:
+    def _broken_rule(
+        self, size: int | torch.SymInt, found: int, bound: dict[Any, int]
+    ) -> str | None:
         """Match `found` against a size, binding the symbol in it if that is still free."""
         if isinstance(size, int):
             return None if size == found else f"must be {size}"

@@ -63,7 +63,9 @@ class CompiledModel:
 
     def _flatten(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         if set(named) == set(self._keywords):
-            leaves, tree = pytree.tree_flatten((inputs, {key: named[key] for key in self._keywords}))
+            leaves, tree = pytree.tree_flatten(
+                (inputs, {key: named[key] for key in self._keywords})
+            )
             if tree == self._input_tree:
                 return tuple(leaves)
         raise InputError(
@@ -85,9 +87,13 @@ def compile_torch(
 
         with options.stage("compile", None):
             report = replace_pooling(flat.module, strict=True, strategy=options.strategy)
-        return CompiledModel(program, signature, functools.partial(flat.module.forward, *flat.weights), report)
+        return CompiledModel(
+            program, signature, functools.partial(flat.module.forward, *flat.weights), report
+        )
     with options.stage("import", None):
-        outputs = [o.meta["val"] if isinstance(o, torch.fx.Node) else _Fixed(o) for o in flat.outputs]
+        outputs = [
+            o.meta["val"] if isinstance(o, torch.fx.Node) else _Fixed(o) for o in flat.outputs
+        ]
         module, kept = flat.to_module()
     executable, report = build(module, FX_TO_BACKEND, options)
     return CompiledModel(program, signature, WholeGraph(executable, kept, outputs), report)
@@ -126,7 +132,9 @@ def to_operand(value: Any) -> Operand:
     if not isinstance(value, torch.Tensor):
         return int(value)
     dense = value.cpu().resolve_conj().resolve_neg().contiguous()
-    return (dense if dense.is_complex() else dense.view(_INTEGER_OF_WIDTH[dense.element_size()])).numpy()
+    return (
+        dense if dense.is_complex() else dense.view(_INTEGER_OF_WIDTH[dense.element_size()])
+    ).numpy()
 
 
 def _from_operand(result: Operand, like: Any, device: Any) -> Any:

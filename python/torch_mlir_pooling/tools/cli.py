@@ -14,7 +14,14 @@ from ..programs.options import BACKENDS, DEVICES
 from . import jobs
 from .supervisor import supervise
 
-EXIT_STATUS = {"ok": 0, "mismatch": 1, "bad input": 2, "compile failure": 3, "run failure": 4, "crash": 5}
+EXIT_STATUS = {
+    "ok": 0,
+    "mismatch": 1,
+    "bad input": 2,
+    "compile failure": 3,
+    "run failure": 4,
+    "crash": 5,
+}
 
 _EPILOG = f"""\
 examples:
@@ -36,16 +43,33 @@ def _shape(text: str) -> list[int]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    style: dict[str, Any] = {"epilog": _EPILOG, "formatter_class": argparse.RawDescriptionHelpFormatter}
-    parser = argparse.ArgumentParser("torch-mlir-pooling", description="Look at, or check, the pooling of a model.", **style)
+    style: dict[str, Any] = {
+        "epilog": _EPILOG,
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+    }
+    parser = argparse.ArgumentParser(
+        "torch-mlir-pooling", description="Look at, or check, the pooling of a model.", **style
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary, files, backend in (
         ("explain", "list each pooling op with its strategy", ".pt2, .onnx or .mlir", "iree"),
-        ("check", "compile, run and compare with eager or ONNX Runtime", ".pt2 or .onnx", "native, or iree for ONNX"),
+        (
+            "check",
+            "compile, run and compare with eager or ONNX Runtime",
+            ".pt2 or .onnx",
+            "native, or iree for ONNX",
+        ),
     ):
         command = commands.add_parser(name, help=summary, description=summary, **style)
         command.add_argument("model", metavar="MODEL", help=f"a {files} file, or torchvision:NAME")
-        command.add_argument("--input-shape", type=_shape, action="append", default=[], metavar="SHAPE", help="such as 1x3x224x224, once for each input")
+        command.add_argument(
+            "--input-shape",
+            type=_shape,
+            action="append",
+            default=[],
+            metavar="SHAPE",
+            help="such as 1x3x224x224, once for each input",
+        )
         command.add_argument("--backend", choices=BACKENDS, help=f"default: {backend}")
         command.add_argument("--device", choices=DEVICES, default="cpu")
         command.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -55,7 +79,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     given = _parser().parse_args(argv)
-    job = functools.partial(getattr(jobs, given.command), given.model, given.input_shape, given.backend, given.device)
+    job = functools.partial(
+        getattr(jobs, given.command), given.model, given.input_shape, given.backend, given.device
+    )
     try:
         result = supervise(job)
     except KeyboardInterrupt:
@@ -116,11 +142,17 @@ def _verdict(result: dict[str, Any]) -> str:
 def _failure_text(result: dict[str, Any]) -> str:
     if result["status"] == "bad input":
         return f"torch-mlir-pooling: error: {result['message']}"
-    lines = [f"torch-mlir-pooling: {result['status']} in the stage '{result['stage']}': {result['message']}"]
+    lines = [
+        f"torch-mlir-pooling: {result['status']} in the stage '{result['stage']}': {result['message']}"
+    ]
     if result.get("pooling_at_fault") is False:
-        lines.append(f"The op at fault is {result['op_at_fault'] or 'another one'}. Pooling is not the cause.")
+        lines.append(
+            f"The op at fault is {result['op_at_fault'] or 'another one'}. Pooling is not the cause."
+        )
     if "command" in result:
         lines.append(f"To reproduce: {result['command']}")
     if "reproducer" in result:
-        lines.append(f"The reproducer, the IR as it last entered a stage, is {result['reproducer']}")
+        lines.append(
+            f"The reproducer, the IR as it last entered a stage, is {result['reproducer']}"
+        )
     return "\n".join(lines)

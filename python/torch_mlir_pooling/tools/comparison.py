@@ -46,9 +46,17 @@ def _compare(found: Any, wanted: Any, step: float) -> dict[str, Any]:
     tolerance = _TOLERANCE.get(str(getattr(wanted, "dtype", "")).removeprefix("torch."), 0.0)
     ours, theirs = _as_doubles(found), _as_doubles(wanted)
     finite = np.isfinite(theirs)
-    allowed = _QUANTIZATION_STEPS * step * (1 + 1e-5) or tolerance * np.abs(theirs[finite]).max(initial=0)
+    allowed = _QUANTIZATION_STEPS * step * (1 + 1e-5) or tolerance * np.abs(theirs[finite]).max(
+        initial=0
+    )
     error = None
-    if ours.shape == theirs.shape and np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
+    if ours.shape == theirs.shape and np.array_equal(
+        ours[~finite], theirs[~finite], equal_nan=True
+    ):
         largest = float(np.abs(ours[finite] - theirs[finite]).max(initial=0))
         error = largest if np.isfinite(largest) else None
-    return {"error": error, "allowed": float(allowed), "matches": error is not None and bool(error <= allowed)}
+    return {
+        "error": error,
+        "allowed": float(allowed),
+        "matches": error is not None and bool(error <= allowed),
+    }

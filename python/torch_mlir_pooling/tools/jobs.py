@@ -58,11 +58,17 @@ def _import(model: str, kind: str, shapes: Shapes) -> ir.Module:
     return FlatProgram(decompose(program)).to_module()[0]
 
 
-def check(model: str, shapes: Shapes, backend: str | None, device: str, stage: Stage) -> dict[str, Any]:
+def check(
+    model: str, shapes: Shapes, backend: str | None, device: str, stage: Stage
+) -> dict[str, Any]:
     kind = kind_of(model)
     if kind == "mlir":
-        raise InputError(f"'{model}' has no oracle to be compared with: a .mlir file is for explain")
-    options = Options(backend or ("iree" if kind == "onnx" or device != "cpu" else "native"), device, stage=stage)
+        raise InputError(
+            f"'{model}' has no oracle to be compared with: a .mlir file is for explain"
+        )
+    options = Options(
+        backend or ("iree" if kind == "onnx" or device != "cpu" else "native"), device, stage=stage
+    )
     with stage("load", None):
         if kind == "onnx":
             from . import onnx_subjects

@@ -31,13 +31,19 @@ def concrete_shapes(
 ) -> list[Sequence[Any]]:
     """The shapes to run with: those `given` on the command line, or else the declared ones."""
     if given and len(given) != len(names):
-        raise InputError(f"--input-shape is given {len(given)} times, but the inputs are {list(names)}")
+        raise InputError(
+            f"--input-shape is given {len(given)} times, but the inputs are {list(names)}"
+        )
     for name, stated, shape in zip(names, declared, given or declared, strict=True):
         text = "x".join("?" if size is None else str(size) for size in stated)
         if None in shape:
             raise InputError(f"input {name} has the dynamic shape {text}: give --input-shape")
-        if len(shape) != len(stated) or any(a not in (None, b) for a, b in zip(stated, shape, strict=True)):
-            raise InputError(f"--input-shape is {'x'.join(map(str, shape))}, but input {name} has shape {text}")
+        if len(shape) != len(stated) or any(
+            a not in (None, b) for a, b in zip(stated, shape, strict=True)
+        ):
+            raise InputError(
+                f"--input-shape is {'x'.join(map(str, shape))}, but input {name} has shape {text}"
+            )
     return list(given or declared)
 
 
@@ -46,7 +52,9 @@ def kind_of(model: str) -> str:
         return "torchvision"
     kind = Path(model).suffix.lower().removeprefix(".")
     if kind not in ("pt2", "onnx", "mlir", "mlirbc"):
-        raise InputError(f"MODEL is '{model}', but must be a .pt2, .onnx or .mlir file, or torchvision:NAME")
+        raise InputError(
+            f"MODEL is '{model}', but must be a .pt2, .onnx or .mlir file, or torchvision:NAME"
+        )
     if not Path(model).is_file():
         raise InputError(f"cannot open '{model}': there is no such file")
     return kind.removesuffix("bc")

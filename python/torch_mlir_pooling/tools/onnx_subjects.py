@@ -26,10 +26,15 @@ def subject(model_or_path: ModelOrPath, shapes: Sequence[Sequence[int]]) -> Subj
     fed, graph = fed_inputs(model), model.graph
     random = np.random.default_rng(0)
     chosen = concrete_shapes([info.name for info in fed], list(map(declared_shape, fed)), shapes)
-    feed = {info.name: _random_array(random, shape, dtype_of(info)) for info, shape in zip(fed, chosen, strict=True)}
+    feed = {
+        info.name: _random_array(random, shape, dtype_of(info))
+        for info, shape in zip(fed, chosen, strict=True)
+    }
     types = {info.name: info for info in graph.value_info}
     outputs = {info.name for info in graph.output}
-    graph.output.extend(types[name] for name in _pooled_values(graph) if name in types.keys() - outputs)
+    graph.output.extend(
+        types[name] for name in _pooled_values(graph) if name in types.keys() - outputs
+    )
 
     def run_onnx_runtime() -> list[Any]:
         options = onnxruntime.SessionOptions()
@@ -37,7 +42,9 @@ def subject(model_or_path: ModelOrPath, shapes: Sequence[Sequence[int]]) -> Subj
         # Its fused int8 kernels saturate on some CPUs, so it runs the graph as written.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         try:
-            return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed))
+            return list(
+                onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+            )
         except Exception as error:
             raise InputError(f"ONNX Runtime cannot run the model: {error}") from None
 
@@ -60,7 +67,9 @@ def _pooled_values(graph: onnx.GraphProto) -> list[str]:
             readers[name].append(node)
     pooled = [node.output[0] for node in graph.node if node.op_type in OPS]
     return [
-        readers[name][0].output[0] if [r.op_type for r in readers[name]] == ["QuantizeLinear"] else name
+        readers[name][0].output[0]
+        if [r.op_type for r in readers[name]] == ["QuantizeLinear"]
+        else name
         for name in pooled
     ]
 
@@ -71,5 +80,7 @@ def _step(graph: onnx.GraphProto, name: str) -> float:
         return 0.0
     if producer.op_type != "DequantizeLinear":
         return 1.0
-    scales = (onnx.numpy_helper.to_array(t) for t in graph.initializer if t.name == producer.input[1])
+    scales = (
+        onnx.numpy_helper.to_array(t) for t in graph.initializer if t.name == producer.input[1]
+    )
     return max((float(scale.max()) for scale in scales), default=0.0)

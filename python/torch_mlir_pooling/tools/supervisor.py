@@ -16,7 +16,14 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ..errors import CompilationError, ExecutionError, InputError, InvalidPoolingError, MissingExtraError, UnsupportedPoolingError
+from ..errors import (
+    CompilationError,
+    ExecutionError,
+    InputError,
+    InvalidPoolingError,
+    MissingExtraError,
+    UnsupportedPoolingError,
+)
 from ..programs.options import Stage
 
 Job = Callable[[Stage], dict[str, Any]]
@@ -57,7 +64,11 @@ def _follow(events: Connection) -> dict[str, Any]:
                 result |= events.recv()
                 since = time.monotonic()
             elif on_terminal:
-                print(f"\r\x1b[K{result['stage']}... {time.monotonic() - since:.0f} s", end="", file=sys.stderr)
+                print(
+                    f"\r\x1b[K{result['stage']}... {time.monotonic() - since:.0f} s",
+                    end="",
+                    file=sys.stderr,
+                )
     if on_terminal:
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
     return result
@@ -96,7 +107,9 @@ def _work(job: Job, events: Connection, folder: Path) -> None:
 
 def _blame(message: str) -> dict[str, Any]:
     """The pooling ops are gone by now, so any Torch or ONNX op that is named is another one."""
-    named = re.findall(r"\b(?:onnx\.[A-Z]\w+|torch\.(?!operator|constant|vtensor|list)[a-z_]+\.[\w.]*\w)", message)
+    named = re.findall(
+        r"\b(?:onnx\.[A-Z]\w+|torch\.(?!operator|constant|vtensor|list)[a-z_]+\.[\w.]*\w)", message
+    )
     status = "crash" if "crashed" in message.partition("\n")[0] else "compile failure"
     result: dict[str, Any] = {"status": status, "message": message}
     if named or "other ops" in message:

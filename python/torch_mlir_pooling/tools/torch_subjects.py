@@ -28,14 +28,20 @@ def load(model: str, shapes: Sequence[Sequence[int]]) -> tuple[ExportedProgram, 
     if kind_of(model) == "torchvision":
         network = torchvision_model(model.removeprefix("torchvision:"))
         if not shapes:
-            raise InputError(f"{model} has no input shape of its own: give --input-shape, such as 1x3x224x224")
+            raise InputError(
+                f"{model} has no input shape of its own: give --input-shape, such as 1x3x224x224"
+            )
         inputs = [torch.randn(*shape) for shape in shapes]
         return export(network, inputs, None), inputs
-    logging.getLogger("torch.export").setLevel(logging.ERROR)  # it logs a traceback before it raises
+    logging.getLogger("torch.export").setLevel(
+        logging.ERROR
+    )  # it logs a traceback before it raises
     try:
         program = torch.export.load(model)
     except Exception as error:
-        raise InputError(f"cannot load '{model}' as a program saved by torch.export.save: {error}") from None
+        raise InputError(
+            f"cannot load '{model}' as a program saved by torch.export.save: {error}"
+        ) from None
     return program, _inputs_for(program, shapes)
 
 
@@ -57,11 +63,21 @@ def _inputs_for(program: ExportedProgram, shapes: Sequence[Sequence[int]]) -> li
         return pytree.tree_leaves(program.example_inputs)
     placeholders = program.graph.find_nodes(op="placeholder")
     kinds = [spec.kind.name for spec in program.graph_signature.input_specs]
-    examples = {n.name: n.meta.get("val") for n, kind in zip(placeholders, kinds, strict=True) if kind == "USER_INPUT"}
+    examples = {
+        n.name: n.meta.get("val")
+        for n, kind in zip(placeholders, kinds, strict=True)
+        if kind == "USER_INPUT"
+    }
     tensors = {name: value for name, value in examples.items() if isinstance(value, torch.Tensor)}
-    declared = [[size if isinstance(size, int) else None for size in t.shape] for t in tensors.values()]
-    for (name, like), shape in zip(tensors.items(), concrete_shapes(list(tensors), declared, shapes), strict=True):
-        examples[name] = (torch.randn(shape) if like.is_floating_point() else torch.randint(2, shape)).to(like.dtype)
+    declared = [
+        [size if isinstance(size, int) else None for size in t.shape] for t in tensors.values()
+    ]
+    for (name, like), shape in zip(
+        tensors.items(), concrete_shapes(list(tensors), declared, shapes), strict=True
+    ):
+        examples[name] = (
+            torch.randn(shape) if like.is_floating_point() else torch.randint(2, shape)
+        ).to(like.dtype)
     return list(examples.values())
 
 
@@ -83,7 +99,9 @@ def subject(program: ExportedProgram, inputs: Sequence[Any]) -> Subject:
 
     def eager() -> list[Any]:
         with torch.no_grad():
-            return list(program.module()(*pytree.tree_map_only(torch.Tensor, torch.clone, tuple(inputs))))
+            return list(
+                program.module()(*pytree.tree_map_only(torch.Tensor, torch.clone, tuple(inputs)))
+            )
 
     return Subject(program, inputs, labels + [node.name for node in pools], "eager", eager)
 

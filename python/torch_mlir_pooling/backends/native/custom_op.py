@@ -12,7 +12,8 @@ from .op import NativeOp, Sizes
 _library = torch.library.Library("mlir_pooling", "DEF")  # type: ignore[no-untyped-call]
 # The kernels take either memory format, so Inductor need not restore the traced one.
 _library.define(  # type: ignore[no-untyped-call]
-    "pool(str call, Tensor[] tensors, SymInt[] integers) -> Tensor[]", tags=(torch.Tag.flexible_layout,)
+    "pool(str call, Tensor[] tensors, SymInt[] integers) -> Tensor[]",
+    tags=(torch.Tag.flexible_layout,),
 )
 _ops: dict[str, NativeOp] = {}
 
@@ -43,7 +44,9 @@ def _run(key: str, tensors: Sequence[torch.Tensor], integers: Sequence[int]) -> 
     return _ops[key](*_in_order(_ops[key], tensors, integers))
 
 
-def _trace(key: str, tensors: Sequence[torch.Tensor], integers: Sequence[Any]) -> list[torch.Tensor]:
+def _trace(
+    key: str, tensors: Sequence[torch.Tensor], integers: Sequence[Any]
+) -> list[torch.Tensor]:
     """Results like those of `_run`. PyTorch's own shape functions can work on symbolic sizes."""
     op = _ops[key]
     values = _in_order(op, tensors, integers)

@@ -71,7 +71,9 @@ def read_site(node: Node, name: str) -> Site:
         if not isinstance(example, torch.Tensor):
             return Opaque("is not known at compile time")
         if example.device.type != "cpu" or example.layout is not torch.strided:
-            raise UnsupportedPoolingError(f"its tensors are on {example.device}, not dense on the CPU")
+            raise UnsupportedPoolingError(
+                f"its tensors are on {example.device}, not dense on the CPU"
+            )
         shape = tuple(size(length, (slot, d)) for d, length in enumerate(example.shape))
         return TensorSpec(shape, _element(example.dtype))
 

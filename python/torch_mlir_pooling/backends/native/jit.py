@@ -55,7 +55,9 @@ class Kernel:
         problem = substitute(self.problem, values)
         pooling = problem.pooling
         units = pooling.batch[0] * substitute(self.plan.units_per_plane, values)
-        elements = (product(pooling.source_shape) + product(pooling.result_shape)) * problem.channels
+        elements = (
+            product(pooling.source_shape) + product(pooling.result_shape)
+        ) * problem.channels
         assert isinstance(units, int) and isinstance(elements, int)
         if 0 in pooling.result_shape or problem.channels == 0:
             units = 0

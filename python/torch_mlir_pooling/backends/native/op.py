@@ -132,7 +132,9 @@ class NativeOp:
         )
         if len(self._prepared) >= _REMEMBERED_SHAPES:
             self._prepared.clear()
-        prepared = self._prepared[key] = _Prepared(launch, ctypes.addressof(launch), copies, allocators)
+        prepared = self._prepared[key] = _Prepared(
+            launch, ctypes.addressof(launch), copies, allocators
+        )
         return prepared
 
     @property
@@ -150,7 +152,9 @@ class NativeOp:
         )
 
 
-def _allocator(shape: Any, dtype: torch.dtype, layout: torch.memory_format) -> Callable[[], torch.Tensor]:
+def _allocator(
+    shape: Any, dtype: torch.dtype, layout: torch.memory_format
+) -> Callable[[], torch.Tensor]:
     strides = torch.empty(shape, dtype=dtype, device="meta", memory_format=layout).stride()
     # Inductor's allocator skips the dispatcher, which would take half of a small call.
     return functools.partial(torch._C._dynamo.guards._empty_strided_cpu, shape, strides, dtype)

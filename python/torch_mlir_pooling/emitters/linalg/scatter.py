@@ -8,7 +8,16 @@ from torch_mlir.dialects import arith, cf
 from ...description.axes import Adaptive, Neighbourhood
 from ...description.elements import Element
 from ...description.pooling import Numbering, Pooling, Scatter
-from ...description.sizes import Shape, all_of, flatten, maximum, minimum, product, select, unflatten
+from ...description.sizes import (
+    Shape,
+    all_of,
+    flatten,
+    maximum,
+    minimum,
+    product,
+    select,
+    unflatten,
+)
 from ...planner.linalg import Form
 from .. import arithmetic
 from ..control import State
@@ -62,7 +71,13 @@ def emit_scatter(
         return _search_neighbourhoods(reducer, operands, order)
     windows = dict(enumerate(pooling.gathering_axes, len(pooling.batch)))
     reduction = Reduction(
-        reducer, operands, windows, order, lambda at, _, point: _sent(reducer, at, point), True, True
+        reducer,
+        operands,
+        windows,
+        order,
+        lambda at, _, point: _sent(reducer, at, point),
+        True,
+        True,
     )
     return emit_stage(reduction, form)
 
@@ -110,7 +125,9 @@ def _search_neighbourhoods(reducer: Sum, operands: Sequence[Tensor], order: Orde
     return tabulate(pooling.result_shape, order, pooling.result_elements, body, inputs)
 
 
-def _measure_reach(pooling: Pooling, axes: Sequence[Neighbourhood], indices: Tensor) -> list[Tensor]:
+def _measure_reach(
+    pooling: Pooling, axes: Sequence[Neighbourhood], indices: Tensor
+) -> list[Tensor]:
     """For each plane and axis, the least and greatest offset of a source from its target's place."""
 
     def body(at: Iteration) -> State:

@@ -83,7 +83,9 @@ def _gather(reduction: Reduction) -> list[Tensor]:
     def taps(axis: Axis, output: Size) -> list[tuple[Size, Condition]]:
         found = [axis.tap(output, number) for number in range(axis.most_taps or 0)]
         # Without dilation a clamped tap is another tap of the same window, which a max may reread.
-        rereads = reducer.pooling.operation == Max() and axis.dilation == 1 and not axis.may_be_empty
+        rereads = (
+            reducer.pooling.operation == Max() and axis.dilation == 1 and not axis.may_be_empty
+        )
         if rereads and isinstance(axis, Sliding):
             return [(let(position), True) for position, _ in found]
         return [(let(position), let(real)) for position, real in found]  # type: ignore[misc]
@@ -96,7 +98,8 @@ def _gather(reduction: Reduction) -> list[Tensor]:
             if len(position) == len(per_axis):
                 return reduction.read(at.point, position)
             states = (
-                choose(real, nest((*position, tap)), identity) for tap, real in per_axis[len(position)]
+                choose(real, nest((*position, tap)), identity)
+                for tap, real in per_axis[len(position)]
             )
             return functools.reduce(reducer.combine, states)
 
@@ -123,7 +126,8 @@ def _padded_sources(reduction: Reduction) -> list[Tensor]:
     after = reduction.moved(zeros, [maximum(a.overrun, 0) if a.leaves_back else 0 for a in axes])
     skipped = reduction.moved(zeros, [maximum(-axis.pad_before, 0) for axis in axes])
     extents = [
-        axis.length if axis.covers else (axis.outputs - 1) * axis.stride + axis.span for axis in axes
+        axis.length if axis.covers else (axis.outputs - 1) * axis.stride + axis.span
+        for axis in axes
     ]
     read = reduction.moved(reduction.sources[0].shape, extents)
     if all(pad == 0 for pad in before + after):
@@ -192,7 +196,9 @@ def _shifts(reduction: Reduction) -> list[Tensor]:
 
 def _maps(reduction: Reduction) -> list[Tensor]:
     reducer, axes = reduction.reducer, list(_sliding(reduction).values())
-    inputs = [_window_input(reduction, source, at_taps=True) for source in _padded_sources(reduction)]
+    inputs = [
+        _window_input(reduction, source, at_taps=True) for source in _padded_sources(reduction)
+    ]
     count = len(inputs)
     if not all(axis.covers for axis in axes):
         # Only an operand can give the reduction loops their extent. IREE warns if it is unfilled.

@@ -72,14 +72,18 @@ class Tensor:
             return self
         lists = [physical(offsets, self.order), physical(sizes, self.order), [1] * len(sizes)]
         operands = [*map(_dynamic, lists), *map(_static, lists)]
-        return Tensor(tensor.extract_slice(self._type(sizes), self.value, *operands), sizes, self.order)
+        return Tensor(
+            tensor.extract_slice(self._type(sizes), self.value, *operands), sizes, self.order
+        )
 
     def padded(self, before: Shape, after: Shape, scalar: ir.Value) -> Tensor:
         if all(pad == 0 for pad in before + after):
             return self
         shape = tuple(map(lambda *parts: sum(parts), self.shape, before, after))
         lists = [physical(before, self.order), physical(after, self.order)]
-        pad = tensor.PadOp(self._type(shape), self.value, *map(_dynamic, lists), *map(_static, lists))
+        pad = tensor.PadOp(
+            self._type(shape), self.value, *map(_dynamic, lists), *map(_static, lists)
+        )
         with ir.InsertionPoint(pad.region.blocks.append(*[ir.IndexType.get()] * len(shape))):
             tensor.yield_(scalar)
         return Tensor(pad.result, shape, self.order)

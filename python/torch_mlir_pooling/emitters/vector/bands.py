@@ -40,13 +40,20 @@ def emit(frame: Frame) -> None:
                 for slot, value in zip(slots(row), joined(bank), strict=True):
                     slot.store(value)
 
-            chunk.reduce([*outer, one_row], (*depth, row), save, lambda: suspect.store(constant(1, Element.I32)))
+            chunk.reduce(
+                [*outer, one_row],
+                (*depth, row),
+                save,
+                lambda: suspect.store(constant(1, Element.I32)),
+            )
 
         def result_row(row: Size) -> None:
             def read(position: Shape) -> State:
                 return [slot.load(lanes) for slot in slots(position[0])]
 
-            chunk.store((*depth, row), reducer.split(fold_window(reducer, [axis], [row], read, lanes)))
+            chunk.store(
+                (*depth, row), reducer.split(fold_window(reducer, [axis], [row], read, lanes))
+            )
 
         suspect.store(constant(0, Element.I32))
         repeat(low, high, source_row)

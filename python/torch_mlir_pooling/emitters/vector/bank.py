@@ -59,7 +59,9 @@ def gather_register(bank: Bank, wanted: Sequence[int | None], identity: State) -
 
 def _gather(registers: Sequence[ir.Value], wanted: Sequence[int | None]) -> ir.Value:
     lanes = registers[0].type.shape[0]
-    places = [(len(registers) - 1, n) if at is None else divmod(at, lanes) for n, at in enumerate(wanted)]
+    places = [
+        (len(registers) - 1, n) if at is None else divmod(at, lanes) for n, at in enumerate(wanted)
+    ]
     first, *others = sorted({register for register, _ in places})
     result = registers[first]
     mask = [lane if register == first else _UNUSED for register, lane in places]

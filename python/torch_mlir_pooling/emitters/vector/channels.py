@@ -32,7 +32,9 @@ def emit(frame: Frame) -> None:
 
         if isinstance(channels, int):
             is_full = channels % block == 0 or start + block <= channels
-            branch(is_full, lambda: strip(0, block), lambda: strips(channels % block, widths, strip))
+            branch(
+                is_full, lambda: strip(0, block), lambda: strips(channels % block, widths, strip)
+            )
         else:
             strips(let(minimum(block, channels - start)), widths, strip)
 

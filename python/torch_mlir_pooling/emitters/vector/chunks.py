@@ -42,7 +42,9 @@ def each_chunk(frame: Frame, body: Callable[["Chunk", Shape], None]) -> None:
 
 
 class Chunk:
-    def __init__(self, frame: Frame, run: Run, plane: Size, number: Size, staging: Sequence[Buffer]) -> None:
+    def __init__(
+        self, frame: Frame, run: Run, plane: Size, number: Size, staging: Sequence[Buffer]
+    ) -> None:
         assert frame.plan.chunking is not None
         self._frame, self._run, self._plane, self._staging = frame, run, plane, staging
         self._pooling, self._lanes = frame.pooling, frame.plan.lanes
@@ -50,15 +52,23 @@ class Chunk:
         self._axis = frame.pooling.gathering_axes[-1]
         self._origin = run.origin + (number - run.first) * run.advance
         self._start = number * frame.plan.chunking.block
-        self._count = minimum(run.results, self._axis.outputs - self._start) if self._masked else run.results
+        self._count = (
+            minimum(run.results, self._axis.outputs - self._start) if self._masked else run.results
+        )
         self.result_columns = range(0, run.results, self._lanes)
         # Combines what `reduce` yields.
         self.reducer: Reducer = (
-            LargestAndLowestIndex(frame.pooling) if frame.pooling.has_indices else frame.reducer.inner
+            LargestAndLowestIndex(frame.pooling)
+            if frame.pooling.has_indices
+            else frame.reducer.inner
         )
 
     def reduce(
-        self, outer: Sequence[Axis], row: Shape, then: Callable[[Bank], None], otherwise: Callable[[], None]
+        self,
+        outer: Sequence[Axis],
+        row: Shape,
+        then: Callable[[Bank], None],
+        otherwise: Callable[[], None],
     ) -> None:
         """Reduce the windows at `row` of the `outer` axes, and along the row, for `then` to use."""
 
@@ -78,7 +88,9 @@ class Chunk:
         taps = [axis.taps(at) for axis, at in zip(outer, row, strict=True)]
         firsts = [tap.first for tap in taps]
         lasts = [t.first + (t.number - 1) * a.dilation for t, a in zip(taps, outer, strict=True)]
-        lowest, highest = (frame.source_offset((self._plane, *at, self._origin)) for at in (firsts, lasts))
+        lowest, highest = (
+            frame.source_offset((self._plane, *at, self._origin)) for at in (firsts, lasts)
+        )
         end = highest + run.columns[-1] + self._lanes
         return all_of(run.origin >= 0 or lowest >= 0, end <= frame.source_size, countable)
 
@@ -106,18 +118,27 @@ class Chunk:
         initial = None
         if pooling.has_indices:
             firsts = [axis.taps(at).first for axis, at in zip(outer, row, strict=True)]
-            first_row = as_element(flatten((*firsts, 0), pooling.lengths), inner.accumulators[1], lanes)
-            initial = reducer.starting_from([inner.identity(lanes)[0], first_row] * banked.registers)
+            first_row = as_element(
+                flatten((*firsts, 0), pooling.lengths), inner.accumulators[1], lanes
+            )
+            initial = reducer.starting_from(
+                [inner.identity(lanes)[0], first_row] * banked.registers
+            )
         state, trusted = reducer.verdict(fold_window(reducer, outer, row, read, lanes, initial))
         return banked.split(state), trusted
 
     def _along_the_row(self, loaded: Bank) -> Bank:
         lanes = self._lanes
-        banks, identity = [list(map(self._placed, loaded, self._run.columns))], self.reducer.identity(lanes)
+        banks, identity = (
+            [list(map(self._placed, loaded, self._run.columns))],
+            self.reducer.identity(lanes),
+        )
 
         def register(terms: Sequence[Term], start: int) -> State:
             parts = [(step, wanted[start : start + lanes]) for step, wanted in terms]
-            real = [part for part in parts if any(lane is not None for lane in part[1])] or parts[:1]
+            real = [part for part in parts if any(lane is not None for lane in part[1])] or parts[
+                :1
+            ]
             picked = [gather_register(banks[step], wanted, identity) for step, wanted in real]
             return functools.reduce(self.reducer.combine, picked)
 
@@ -130,13 +151,17 @@ class Chunk:
         lanes, axis, origin = self._lanes, self._axis, self._origin
         if self._pooling.has_indices:
             columns = per_lane(counting(origin + column, lanes), lanes)
-            state = [state[0], arith.addi(state[1], convert(columns, Element.I32, self.reducer.accumulators[1]))]
+            state = [
+                state[0],
+                arith.addi(state[1], convert(columns, Element.I32, self.reducer.accumulators[1])),
+            ]
         if not self._masked:
             return state
         here = counting(column, lanes)
         inside = all_of(
             self._run.origin + column >= 0 or here >= let(-origin),
-            (isinstance(axis, Sliding) and not axis.leaves_back) or here < let(axis.length - origin),
+            (isinstance(axis, Sliding) and not axis.leaves_back)
+            or here < let(axis.length - origin),
         )
         return keep(inside, state, self.reducer.identity(lanes))
 
@@ -157,7 +182,9 @@ class Chunk:
 
         def into(buffers: Sequence[Buffer]) -> None:
             for column, values in zip(self.result_columns, finished, strict=True):
-                for buffer, value in zip(buffers, pick(values, range(min(lanes, most - column))), strict=True):
+                for buffer, value in zip(
+                    buffers, pick(values, range(min(lanes, most - column))), strict=True
+                ):
                     (buffer + column).store(value)
 
         def through_staging() -> None:

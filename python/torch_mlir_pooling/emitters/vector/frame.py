@@ -94,24 +94,36 @@ class Frame:
                 stop = minimum(self.last - plane * per_plane, per_plane)
             repeat(start, stop, lambda at: nest(plane, (*point, at)))
 
-        repeat(self.first // per_plane, ceil_div(self.last, per_plane), lambda plane: nest(plane, ()))
+        repeat(
+            self.first // per_plane, ceil_div(self.last, per_plane), lambda plane: nest(plane, ())
+        )
 
     def divisors(self, row: Sequence[Size], start: Size, lanes: int, element: Element) -> ir.Value:
         """The divisors of the `lanes` windows from `start` on, along the last axis."""
         pooling = self.pooling
-        average = pooling.operation.average if isinstance(pooling.operation, Spread) else pooling.operation
+        average = (
+            pooling.operation.average
+            if isinstance(pooling.operation, Spread)
+            else pooling.operation
+        )
         assert isinstance(average, Average)
         if average.divisor is not None:
             return as_element(average.divisor, element, lanes)
         pairs = zip(pooling.axes[:-1], row, strict=True)
         outer = product(axis.counted(at, average.count_padding) for axis, at in pairs)
         inner = pooling.axes[-1].counted(counting(start, lanes), average.count_padding)
-        return arith.mulf(as_element(outer, element, lanes), convert(per_lane(inner, lanes), Element.I32, element))
+        return arith.mulf(
+            as_element(outer, element, lanes), convert(per_lane(inner, lanes), Element.I32, element)
+        )
 
-    def finish_along(self, reducer: Reducer, state: State, row: Shape, start: Size, lanes: int) -> State:
+    def finish_along(
+        self, reducer: Reducer, state: State, row: Shape, start: Size, lanes: int
+    ) -> State:
         """The results of the `lanes` windows from `start` on, along the last axis."""
         if isinstance(reducer, Mean):
-            return [reducer.divide(state[0], self.divisors(row, start, lanes, reducer.divisor_element))]
+            return [
+                reducer.divide(state[0], self.divisors(row, start, lanes, reducer.divisor_element))
+            ]
         if self.pooling.has_indices:
             kinds = zip(state, reducer.accumulators, self.pooling.result_elements, strict=True)
             return [convert(*kind) for kind in kinds]

@@ -1,7 +1,6 @@
 """A module whose function `kernel` is what the runtime's `PoolingLaunch` calls."""
 
 from collections.abc import Callable
-
 from dataclasses import replace
 
 from torch_mlir import ir
@@ -49,7 +48,9 @@ def emit_kernel(problem: Problem, plan: Plan, symbols: int) -> ir.Module:
             pooling = bound.pooling
 
             def call_scalar(start: Size, stop: Size) -> None:
-                func.CallOp(fallback, [*pointers, *(as_element(n, Element.I64) for n in (start, stop))])
+                func.CallOp(
+                    fallback, [*pointers, *(as_element(n, Element.I64) for n in (start, stop))]
+                )
 
             frame = Frame(
                 pooling,

@@ -16,8 +16,12 @@ from ..reducers import Reducer
 
 def counting(start: Size, lanes: int) -> Expr:
     """A size whose lanes are start, start + 1, and so on. They must fit 32 bits."""
-    steps = ir.DenseElementsAttr.get(np.arange(lanes, dtype=np.int32), type=type_of(Element.I32, lanes))
-    return symbol(arith.addi(as_element(start, Element.I32, lanes), arith.constant(steps.type, steps)))
+    steps = ir.DenseElementsAttr.get(
+        np.arange(lanes, dtype=np.int32), type=type_of(Element.I32, lanes)
+    )
+    return symbol(
+        arith.addi(as_element(start, Element.I32, lanes), arith.constant(steps.type, steps))
+    )
 
 
 def per_lane(size: Size, lanes: int) -> ir.Value:
@@ -39,7 +43,9 @@ def pick(state: State, lanes: Sequence[int | None], identity: State = ()) -> Sta
     if list(lanes) == list(range(width or 0)):
         return state
     mask = [width if lane is None else lane for lane in lanes]
-    return [vector.shuffle(v, other, mask) for v, other in zip(state, identity or state, strict=True)]
+    return [
+        vector.shuffle(v, other, mask) for v, other in zip(state, identity or state, strict=True)
+    ]
 
 
 def keep(condition: Size, state: State, identity: State) -> State:
@@ -65,7 +71,9 @@ def narrow(reducer: Reducer, value: ir.Value, lanes: int) -> ir.Value:
 def combine_all(reducer: Reducer, parts: list[ir.Value]) -> ir.Value:
     """Combine vectors as a tree, whose latency is low."""
     while len(parts) > 1:
-        pairs = [reducer.combine([a], [b])[0] for a, b in zip(parts[::2], parts[1::2], strict=False)]
+        pairs = [
+            reducer.combine([a], [b])[0] for a, b in zip(parts[::2], parts[1::2], strict=False)
+        ]
         parts = pairs + parts[2 * len(pairs) :]
     return parts[0]
 

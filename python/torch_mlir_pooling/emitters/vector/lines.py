@@ -26,7 +26,9 @@ _LONGEST_SINGLE_STEP = 8
 def emit(frame: Frame) -> None:
     reducer, lanes, channels = frame.reducer, frame.plan.lanes, frame.channels
     axis = frame.pooling.axes[-1]
-    assert isinstance(axis, Sliding) and isinstance(axis.kernel, int) and isinstance(axis.stride, int)
+    assert (
+        isinstance(axis, Sliding) and isinstance(axis.kernel, int) and isinstance(axis.stride, int)
+    )
     kernel, stride, step = axis.kernel, axis.stride, axis.dilation * channels
     line = Buffer(frame.scratch, reducer.accumulators[0])
     groups = line + LINE_BYTES // 2 // line.width
@@ -44,7 +46,11 @@ def emit(frame: Frame) -> None:
 
     def band(plane: Size, point: Shape) -> None:
         row, start = point[:-1], let(point[-1] * frame.plan.block)
-        count = axis.outputs if frame.plan.grid[-1] == 1 else minimum(frame.plan.block, axis.outputs - start)
+        count = (
+            axis.outputs
+            if frame.plan.grid[-1] == 1
+            else minimum(frame.plan.block, axis.outputs - start)
+        )
         count = let(count)
         positions = let((count - 1) * stride + axis.span)
         written = let(frame.result_offset((plane, *row, start)))
@@ -71,7 +77,9 @@ def emit(frame: Frame) -> None:
 
         def along_the_line() -> None:
             def grouped(at: Size, width: int | None) -> None:
-                (groups + at).store(_combine_runs(reducer.inner, [(line + at, group, step)], width)[0])
+                (groups + at).store(
+                    _combine_runs(reducer.inner, [(line + at, group, step)], width)[0]
+                )
 
             if group > 1:
                 strips(let(positions * channels - (group - 1) * step), (wide, lanes), grouped)
@@ -82,12 +90,18 @@ def emit(frame: Frame) -> None:
 
         suspect.store(constant(0, Element.I32))
         _fill_line(frame, line, suspect, (plane, *row), let(axis.start(start)), positions)
-        branch(as_size(suspect.load()) < 1, along_the_line, lambda: frame.redo(written, count * channels))
+        branch(
+            as_size(suspect.load()) < 1,
+            along_the_line,
+            lambda: frame.redo(written, count * channels),
+        )
 
     frame.each(band)
 
 
-def _combine_runs(reducer: Reducer, runs: Sequence[tuple[Buffer, int, Size]], lanes: int | None) -> State:
+def _combine_runs(
+    reducer: Reducer, runs: Sequence[tuple[Buffer, int, Size]], lanes: int | None
+) -> State:
     """Combine runs of evenly spaced vectors, each given as its start, number and spacing."""
     state = [runs[0][0].load(lanes)]
     for position, (start, number, spacing) in enumerate(runs):

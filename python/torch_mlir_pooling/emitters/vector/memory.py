@@ -54,7 +54,9 @@ class Buffer:
         llvm.store(value, self.pointer, alignment=self.width)
 
     def copy_from(self, source: Buffer, count: Size) -> None:
-        llvm.intr_memcpy(self.pointer, source.pointer, as_element(count * self.width, Element.I64), False)
+        llvm.intr_memcpy(
+            self.pointer, source.pointer, as_element(count * self.width, Element.I64), False
+        )
 
     def clear(self, count: Size) -> None:
         size = as_element(count * self.width, Element.I64)

@@ -81,7 +81,9 @@ class Watched(Reducer):
         return self.starting_from(self.inner.identity(lanes))
 
     def starting_from(self, state: State) -> State:
-        return self._extended(state, lambda: constant(-0.0, self.accumulators[0], self.register_lanes))
+        return self._extended(
+            state, lambda: constant(-0.0, self.accumulators[0], self.register_lanes)
+        )
 
     def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
         state = self.inner.lift(value, position)

@@ -51,7 +51,9 @@ def emit(frame: Frame) -> None:
                 arrives = all_of(target >= low, target < low + count)
                 branch(arrives, deliver, out_of_range if unpools else lambda: None)
 
-            repeat(0, sources, lambda source: repeat(0, width, lambda channel: send(source, channel)))
+            repeat(
+                0, sources, lambda source: repeat(0, width, lambda channel: send(source, channel))
+            )
 
         if unpools or not frame.plan.scratch_bytes:
             collect(result, channels, 0, targets)
@@ -63,7 +65,9 @@ def emit(frame: Frame) -> None:
             def round_row(position: Size, length: Size) -> None:
                 def strip(at: Size, lanes: int | None) -> None:
                     total = (sums + (position * block + at)).load(lanes)
-                    (result + ((low + position) * channels + at)).store(convert(total, sums.element, element))
+                    (result + ((low + position) * channels + at)).store(
+                        convert(total, sums.element, element)
+                    )
 
                 strips(length, (frame.plan.lanes,), strip)
 

@@ -44,7 +44,9 @@ def _expectations(text: str) -> list[_Expectation]:
         elif designator != "unknown":
             line = number + int(designator or 0)
         parts = re.split(r"\{\{(.*?)\}\}", expected) if is_regex else [expected]
-        pattern = "".join(f"(?:{part})" if n % 2 else re.escape(part) for n, part in enumerate(parts))
+        pattern = "".join(
+            f"(?:{part})" if n % 2 else re.escape(part) for n, part in enumerate(parts)
+        )
         found.append(_Expectation(severity, expected, pattern, number, line))
     return found
 

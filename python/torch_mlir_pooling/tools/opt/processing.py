@@ -38,7 +38,9 @@ class Job:
         if self._arguments.verify is None:
             return output or b"", output is not None
         only_expected = self._arguments.verify == "only-expected"
-        errors = discrepancies(self._source.name, self._source.text or "", self._produced, only_expected)
+        errors = discrepancies(
+            self._source.name, self._source.text or "", self._produced, only_expected
+        )
         for error in errors:
             self._show(error)
         return output or b"", not errors and (output is not None or bool(self._produced))
@@ -54,7 +56,9 @@ class Job:
                 module = module if self._lower(module, step) else None
             else:
                 data = self._run_stock(module, [*step, "--emit-bytecode"], skipping=_OUTPUT_OPTIONS)
-                module = None if data is None else self._parse(Source(self._source.name, data, None))
+                module = (
+                    None if data is None else self._parse(Source(self._source.name, data, None))
+                )
         assert isinstance(last, list)
         return None if module is None else self._run_stock(module, last)
 
@@ -74,7 +78,9 @@ class Job:
     def _lower(self, module: ir.Module, step: OurStep) -> bool:
         roots = [module.operation]
         for anchor in step.anchors:
-            children = (op for root in roots for region in root.regions for block in region for op in block)
+            children = (
+                op for root in roots for region in root.regions for block in region for op in block
+            )
             roots = [op.operation for op in children if anchor in ("any", op.operation.name)]
         self._dump("Before", module)
         errors = [step.lowering.run(root, lambda found, _: self._report(found)) for root in roots]
@@ -83,19 +89,28 @@ class Job:
 
     def _dump(self, when: str, module: ir.Module) -> None:
         option = f"mlir-print-ir-{when.lower()}"
-        if self._arguments.is_on(f"{option}-all") or NAME in self._arguments.value(option).split(","):
+        if self._arguments.is_on(f"{option}-all") or NAME in self._arguments.value(option).split(
+            ","
+        ):
             banner = f"// -----// IR Dump {when} ConvertTorchPoolingToLinalg ({NAME}) //----- //"
             print(banner, module, sep="\n", file=sys.stderr)
 
-    def _run_stock(self, module: ir.Module, passes: Sequence[str], skipping: Sequence[str] = ()) -> bytes | None:
+    def _run_stock(
+        self, module: ir.Module, passes: Sequence[str], skipping: Sequence[str] = ()
+    ) -> bytes | None:
         given = self._arguments.options
-        options = [word for name, word in given.items() if name not in skipping and NAME not in word]
+        options = [
+            word for name, word in given.items() if name not in skipping and NAME not in word
+        ]
         if self._arguments.verify is not None:
             options.append("--mlir-print-op-on-diagnostic=false")
         data = io.BytesIO()
         module.operation.write_bytecode(data)
         output, messages = stock.run([*options, *passes], data.getvalue())
-        found = [Diagnostic(m[2], m[1] or "<unknown>", m[3]) for m in _STOCK_DIAGNOSTIC.finditer(messages)]
+        found = [
+            Diagnostic(m[2], m[1] or "<unknown>", m[3])
+            for m in _STOCK_DIAGNOSTIC.finditer(messages)
+        ]
         if self._arguments.verify is not None and found:
             self._produced += found
         else:
@@ -114,5 +129,9 @@ class Job:
         print(diagnostic, file=sys.stderr)
         place = re.fullmatch(rf"{re.escape(self._source.name)}:(\d+):(\d+)", diagnostic.location)
         lines = (self._source.text or "").split("\n")
-        if place and 0 < int(place[1]) <= len(lines) and len(line := lines[int(place[1]) - 1]) < 1000:
+        if (
+            place
+            and 0 < int(place[1]) <= len(lines)
+            and len(line := lines[int(place[1]) - 1]) < 1000
+        ):
             print(line, " " * (int(place[2]) - 1) + "^", sep="\n", file=sys.stderr)

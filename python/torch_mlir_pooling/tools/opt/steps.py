@@ -55,7 +55,10 @@ def _grouped(passes: Sequence[OurStep | str]) -> list[Step]:
 def from_flags(flags: Sequence[str]) -> list[Step]:
     split = (flag.lstrip("-").partition("=") for flag in flags)
     return _grouped(
-        [_our_step(options) if name == NAME else flag for flag, (name, _, options) in zip(flags, split, strict=True)]
+        [
+            _our_step(options) if name == NAME else flag
+            for flag, (name, _, options) in zip(flags, split, strict=True)
+        ]
     )
 
 
@@ -64,7 +67,9 @@ def from_pipeline(text: str) -> list[Step]:
         return [[f"--pass-pipeline={text}"]]
     root = re.fullmatch(r"(?s)\s*(builtin\.module|any)\s*\((.*)\)\s*", text)
     if root is None:
-        raise InputError(f"the pass pipeline is '{text}', but must be wrapped in builtin.module(...)")
+        raise InputError(
+            f"the pass pipeline is '{text}', but must be wrapped in builtin.module(...)"
+        )
     return [
         step if isinstance(step, OurStep) else [f"--pass-pipeline={root[1]}({','.join(step)})"]
         for step in _grouped(list(_flattened(root[2], ())))

@@ -1,0 +1,162 @@
+"""The public builder against a plain NumPy model of the window."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from torch_mlir import ir
+from torch_mlir.dialects import func
+
+from torch_mlir_pooling import InvalidPoolingError, builder
+from torch_mlir_pooling.backends import iree, refbackend
+from torch_mlir_pooling.builder import Pool
+
+
+def axis_windows(pool, axis, length):
+    """For each window along one axis, its real taps and the number that its divisor counts."""
+
+    def of_axis(value):
+        return value[axis] if isinstance(value, tuple) else value
+
+    if pool.kernel is None:
+        count = of_axis(pool.output_size or 1)
+        spans = [
+            range(o * length // count, math.ceil((o + 1) * length / count)) for o in range(count)
+        ]
+        return [(list(span), len(span)) for span in spans]
+    kernel, stride, dilation = map(of_axis, (pool.kernel, pool.stride, pool.dilation))
+    span = (kernel - 1) * dilation + 1
+    total = max((math.ceil(length / stride) - 1) * stride + span - length, 0)
+    pads = {"VALID": 0, "SAME": (total // 2, total - total // 2)}.get(
+        pool.padding, of_axis(pool.padding)
+    )
+    before, after = pads if isinstance(pads, tuple) else (pads, pads)
+    count = (math.ceil if pool.ceil_mode else math.floor)(
+        (length + before + after - span) / stride
+    ) + 1
+    windows = []
+    for start in range(-before, min(count * stride - before, length), stride):
+        taps = range(start, start + span, dilation)
+        real = [tap for tap in taps if 0 <= tap < length]
+        windows.append(
+            (real, sum(tap < length + after for tap in taps) if pool.count_padding else len(real))
+        )
+    return windows
+
+
+def model(pool, x):
+    """The result, a gradient for it, and the gradient of `x` that follows."""
+    letters = [letter for letter in pool.layout if letter.isalpha()]
+    spatial = [n for n, letter in enumerate(letters) if letter not in "NCc"]
+    front = range(len(spatial))
+    x = np.moveaxis(x, spatial, front)
+    axes = [axis_windows(pool, axis, x.shape[axis]) for axis in front]
+    y = np.zeros((*map(len, axes), *x.shape[len(axes) :]), x.dtype)
+    dy, dx = np.random.default_rng(1).standard_normal(y.shape).astype(x.dtype), np.zeros_like(x)
+    for at in np.ndindex(*map(len, axes)):
+        reals, counts = zip(*(axis[n] for axis, n in zip(axes, at, strict=True)), strict=True)
+        taps = list(itertools.product(*reals))
+        values = np.stack([x[tap] for tap in taps])
+        y[at] = values.max(0) if pool.kind == "max" else values.sum(0) / math.prod(counts)
+        for n, tap in enumerate(taps):
+            dx[tap] += dy[at] * (
+                values.argmax(0) == n if pool.kind == "max" else 1 / math.prod(counts)
+            )
+    return [np.ascontiguousarray(np.moveaxis(array, front, spatial)) for array in (y, dy, dx)]
+
+
+def run(emit, arrays, dynamic=False, backend=refbackend):
+    with ir.Context(), ir.Location.unknown():
+        module = ir.Module.create()
+        shapes = [
+            [ir.ShapedType.get_dynamic_size()] * a.ndim if dynamic else a.shape for a in arrays
+        ]
+        with ir.InsertionPoint(module.body):
+            func.FuncOp.from_py_func(
+                *(ir.RankedTensorType.get(s, ir.F32Type.get()) for s in shapes), name="main"
+            )(emit)
+        assert module.operation.verify() and "torch" not in str(module)
+        return [result.view(np.float32) for result in backend.compile_module(module)(arrays)]
+
+
+POOLS = [
+    (Pool("max", "NCHW", kernel=(3, 2), stride=2, padding=((0, 2), (1, 0))), (2, 3, 7, 8)),
+    (Pool("max", "NHWC", kernel=3, stride=(2, 3), padding="SAME"), (2, 8, 7, 3)),
+    (Pool("max", "NCW", kernel=3, dilation=2, stride=2, padding=1, ceil_mode=True), (1, 2, 12)),
+    (Pool("max", "NDHWC", output_size=(2, 3, 5)), (1, 5, 4, 3, 2)),
+    (
+        Pool("average", "NCHW4c", kernel=3, stride=2, padding="SAME", count_padding=True),
+        (1, 2, 6, 7, 4),
+    ),
+    (
+        Pool("average", "NCDHW", kernel=2, stride=(2, 1, 3), padding=1, ceil_mode=True),
+        (1, 2, 4, 3, 6),
+    ),
+    (
+        Pool("average", "NHWC", kernel=3, dilation=(2, 1), stride=2, padding=((2, 1), 0)),
+        (1, 9, 6, 2),
+    ),
+    (Pool("average", "NCTDHW", kernel=2), (1, 2, 3, 3, 3, 4)),
+    (Pool("average", "NHWC"), (2, 5, 6, 3)),
+    (Pool("average", "CHWN", output_size=(3, 4)), (2, 7, 9, 3)),
+]
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize(("pool", "shape"), POOLS, ids=lambda value: getattr(value, "layout", ""))
+def test_forward_backward_and_blend(pool, shape, dynamic):
+    x = np.random.default_rng(0).standard_normal(shape).astype(np.float32)
+    y, dy, dx = model(pool, x)
+
+    def emit(x, dy):
+        return [
+            builder.emit(pool, x),
+            builder.emit(pool, x, grad=dy),
+            builder.emit(pool, x, alpha=2.0, beta=-0.5, y=dy),
+            builder.emit(pool, x, grad=dy, alpha=0.5, beta=3.0, y=x),
+        ]
+
+    backend = iree if pool.layout == "NCHW4c" else refbackend
+    wanted = [y, dx, 2 * y - 0.5 * dy, 0.5 * dx + 3 * x]
+    for ours, theirs in zip(run(emit, [x, dy], dynamic, backend), wanted, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5)
+
+
+def test_the_double_backward_of_an_average_is_its_forward():
+    pool, shape = POOLS[5]
+    g = np.random.default_rng(0).standard_normal(shape).astype(np.float32)
+    _, dy, dx = model(pool, g)
+    (ddy,) = run(lambda g: builder.emit(pool, g), [g])
+    assert (ddy * dy).sum() == pytest.approx((g * dx).sum(), rel=1e-4)
+
+
+def test_y_is_not_read_when_beta_is_zero():
+    x, y = np.ones((1, 1, 4), np.float32), np.full((1, 1, 1), np.nan, np.float32)
+    assert (
+        run(lambda x, y: builder.emit(Pool("max", "NCW"), x, alpha=3.0, y=y), [x, y])[0].item() == 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("pool", "options", "message"),
+    [
+        (Pool("min", "NCHW"), {}, "kind is 'min'"),
+        (Pool("max", "NCHH"), {}, "layout is 'NCHH'"),
+        (Pool("max", "NCDHW"), {}, "rank 5"),
+        (Pool("max", "NCW16c"), {}, r"\[8\].*\[16\]"),
+        (Pool("max", "NCHW", kernel=(2, 2, 2)), {}, r"kernel is \(2, 2, 2\)"),
+        (Pool("max", "NCHW", kernel=2, stride=0), {}, r"stride is \[0, 0\]"),
+        (Pool("max", "NCHW", kernel=2, padding="FULL"), {}, "padding is 'FULL'"),
+        (Pool("max", "NCHW", kernel=9), {}, "smaller than the window"),
+        (Pool("max", "NCHW"), {"beta": 1.0}, "y must be given"),
+    ],
+)
+def test_bad_input_emits_nothing(pool, options, message):
+    def emit(x):
+        with pytest.raises(InvalidPoolingError, match=message):
+            builder.emit(pool, x, **options)
+        assert len(ir.InsertionPoint.current.block.operations) == 0
+        return x
+
+    run(emit, [np.zeros((1, 2, 8, 8), np.float32)])

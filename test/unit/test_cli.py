@@ -1,0 +1,113 @@
+"""The `torch-mlir-pooling` command."""
+
+import json
+import os
+import shutil
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import pytest
+import torch
+from torch import nn
+
+from e2e import cases, onnx_sweep
+from e2e.torch_ir import parse
+from torch_mlir_pooling.programs.options import Options
+from torch_mlir_pooling.tools import cli, comparison, supervisor, torch_subjects
+
+
+def saved(folder, model, x):
+    torch.export.save(torch.export.export(model, (x,)), folder / "model.pt2")
+    return str(folder / "model.pt2")
+
+
+def test_explain_an_mlir_file(capfd):
+    assert cli.main(["explain", str(cases.DATA / "videoresnet-avg-pool3d.mlir")]) == 0
+    output, errors = capfd.readouterr()
+    assert not errors
+    for cell in (
+        "torch.aten.avg_pool3d",
+        ".mlir:11:13",
+        "1x512x14x14x14",
+        "real taps",
+        "reduction",
+        "covers the plane",
+    ):
+        assert cell in output
+
+
+def test_check_a_saved_program(tmp_path, capfd):
+    path = saved(
+        tmp_path,
+        nn.Sequential(nn.Conv2d(2, 3, 3), nn.MaxPool2d(2), nn.ReLU()),
+        torch.randn(1, 2, 10, 10),
+    )
+    assert cli.main(["check", path, "--json"]) == 0
+    result = json.loads(capfd.readouterr().out)
+    assert [op["strategy"] for op in result["ops"]] == ["rows"]
+    assert len(result["outputs"]) == 2 and {"load", "compile", "run"} <= set(result["stages"])
+
+
+def test_check_an_onnx_file_with_a_dynamic_shape(tmp_path, capfd):
+    row = {"op": "MaxPool", "shape": [1, 2, 8], "attributes": {"kernel_shape": [3]}, "dynamic": [2]}
+    path = str(tmp_path / "model.onnx")
+    onnx.save(onnx_sweep.model_of([row])[0], path)
+    assert cli.main(["check", path, "--backend", "refbackend"]) == 2
+    assert "give --input-shape" in capfd.readouterr().err
+    assert cli.main(["check", path, "--backend", "refbackend", "--input-shape", "1x2x30"]) == 0
+    assert (
+        "1 pooling ops lowered, and refbackend agrees with ONNX Runtime" in capfd.readouterr().out
+    )
+
+
+def test_another_op_at_fault_is_named(tmp_path, capfd):
+    path = saved(
+        tmp_path,
+        nn.Sequential(nn.Conv3d(4, 4, 3, groups=4), nn.MaxPool3d(2)),
+        torch.randn(1, 4, 6, 6, 6),
+    )
+    assert cli.main(["check", path, "--backend", "iree"]) == 3
+    assert (
+        "The op at fault is torch.aten.convolution. Pooling is not the cause."
+        in capfd.readouterr().err
+    )
+
+
+def test_a_wrong_pool_is_a_mismatch_even_if_the_output_is_right():
+    x = torch.randn(1, 2, 8, 8)
+    subject = torch_subjects.subject(
+        torch.export.export(nn.Sequential(nn.MaxPool2d(2), nn.Tanh()), (x,)), [x]
+    )
+    output, pooled = subject.oracle()
+    result = comparison.run_and_compare(
+        replace(subject, oracle=lambda: [output, pooled + 0.1]), Options("native")
+    )
+    assert result["status"] == "mismatch" and [o["matches"] for o in result["outputs"]] == [
+        True,
+        False,
+    ]
+
+
+def crash(stage):
+    with stage("compile", parse("func.func private @kept()")):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_crash_leaves_a_reproducer():
+    result = supervisor.supervise(crash)
+    assert (result["status"], result["stage"]) == ("crash", "compile") and "SIGKILL" in result[
+        "message"
+    ]
+    reproducer = Path(result["reproducer"])
+    assert "@kept" in str(parse(reproducer.read_bytes()))
+    shutil.rmtree(reproducer.parent)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"), [("absent.pt2", "no such file"), ("model.h5", "must be a .pt2")]
+)
+def test_a_bad_model_argument(model, message, capfd):
+    assert cli.main(["explain", model]) == 2
+    assert message in capfd.readouterr().err

@@ -1,0 +1,57 @@
+"""Imports flow one way between the layers."""
+
+import ast
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[2] / "python" / "torch_mlir_pooling"
+
+# Each layer may import those on earlier lines.
+LAYERS = [
+    ["errors"],
+    ["description", "extras", "diagnostics", "traversal"],
+    ["frontends", "planner", "report", "pipeline"],
+    ["emitters"],
+    ["conversion", "builder"],
+    ["importers"],
+    ["backends", "fx", "onnx"],
+    ["programs", "dynamo"],
+    ["compiler"],
+    ["tools", "__init__"],
+]
+HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
+NOT_FOR = {
+    "description": ("torch_mlir", "torch"),
+    "frontends": ("torch_mlir", "torch"),
+    "planner": ("torch_mlir", "torch"),
+    "emitters": ("torch", "torch_mlir.dialects.torch", "torch_mlir_pooling.frontends"),
+    "conversion": ("torch",),
+    "builder": ("torch", "torch_mlir.dialects.torch"),
+}
+
+
+def imports(path):
+    package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize(
+    "layer", sorted(p.stem for p in PACKAGE.iterdir() if p.name not in ("__pycache__", "py.typed"))
+)
+def test_imports_flow_one_way(layer):
+    for path in [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]:
+        for name in imports(path):
+            assert not any(
+                f"{name}.".startswith(f"{banned}.") for banned in NOT_FOR.get(layer, ())
+            ), (path, name)
+            root, _, rest = name.partition(".")
+            other = rest.partition(".")[0]
+            if root == PACKAGE.name and other != layer:
+                assert HEIGHT[other] < HEIGHT[layer], f"{path} imports {name}"

@@ -1,0 +1,25 @@
+"""A small part of `python -m e2e.harness`."""
+
+import pytest
+
+from e2e import harness, models
+
+
+@pytest.mark.parametrize(
+    ("name", "backend", "ops"),
+    [
+        ("r3d_18", "iree", 1),
+        ("r3d_18-decomposed", "refbackend", 1),
+        ("r3d_18-dynamic", "native", 1),
+        ("r3d_18-int8", "iree", 1),
+        ("s3d", "native", 14),
+        ("unet3d", "iree", 4),
+        ("pyramid-head", "refbackend", 4),
+        ("training-step", "refbackend", 6),
+    ],
+)
+def test_model(name, backend, ops):
+    result = harness.run(models.build(name), backend)
+    assert result["status"] == "ok", result["outputs"]
+    assert len(result["ops"]) == ops < len(result["outputs"])
+    assert all(op["fused"] for op in result["ops"]) or "int8" not in name

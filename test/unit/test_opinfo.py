@@ -1,0 +1,16 @@
+"""A seeded part of PyTorch's own samples. `python -m e2e.opinfo` runs them all."""
+
+import pytest
+
+from e2e import opinfo
+
+
+@pytest.mark.parametrize(("backend", "most"), [("native", 4), ("refbackend", 3), ("iree", 1)])
+def test_samples(backend, most):
+    calls = [call for info in opinfo.pooling_infos() for call in opinfo.sample_calls(info, most)]
+    assert len(calls) >= 20 * most
+    opinfo.check_calls(calls, backend)
+
+
+def test_error_inputs():
+    assert sum(map(opinfo.check_error_inputs, opinfo.pooling_infos())) > 100
