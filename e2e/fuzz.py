@@ -70,7 +70,7 @@ def _trials(arguments):
 
 
 def _outcomes(trials, jobs: int, per_process: int):
-    """Run the trials in forked processes. Yields each with its failure, if any, and its strategies."""
+    """Run the trials in forked processes. Yields each, its failure or None, and its strategies."""
     fork, running = multiprocessing.get_context("fork"), {}
 
     def start(pending: list) -> None:
@@ -110,7 +110,7 @@ def main() -> int:
         type=int,
         default=1,
         metavar="N",
-        help="let a process run N cases in turn, which is twice as fast; a crash still names its case",
+        help="run N cases in each process, which is faster; a crash still names its case",
     )
     parser.add_argument("--strategy")
     parser.add_argument("--vector-bits", choices=("128", "256", "512"))

@@ -94,7 +94,7 @@ def check_calls(calls: list, backend: str) -> None:
 
 
 def check_error_inputs(info) -> int:
-    """Our pass must refuse each error input that gets as far as an ATen op. Returns their number."""
+    """Our pass must refuse each error input that reaches an ATen op. Returns their number."""
     errors = info.error_inputs("cpu") if info.error_inputs_func else ()
     calls = [
         call for error in errors if (call := _last_call(info, error.sample_input, may_fail=True))

@@ -34,7 +34,7 @@ def _draw(random: Random, family: str) -> Case:
         return random.random() < probability
 
     rank = random.choice([2, 3] if family == "fractional_max_pool" else [1, 2, 2, 3])
-    # Rows of every width, from under one vector to many, with enough planes to be shared by threads.
+    # Rows of every width, from under one vector to many.
     widest = random.choice([9, 9, 40, 150, 700 if rank == 1 else 90])
     lengths = [random.randint(1, 12 if rank == 2 else 6) for _ in range(rank - 1)] + [
         random.randint(1, widest)
@@ -60,6 +60,8 @@ def _draw(random: Random, family: str) -> Case:
     args = _arguments(random, family, lengths, may_be_empty=not (grad or quantize))
     # PyTorch differentiates a global adaptive average as a mean, with no pooling op.
     grad = grad and not (family == "adaptive_avg_pool" and set(args[0]) == {1})
+    # PyTorch cannot trace this gradient with symbolic sizes.
+    is_static = grad and family == "fractional_max_pool" and rank == 3
     fills = ["normal"] * 3 + ["ties"] + ["nan", "neginf", "inf"] * (family != "lp_pool")
     return Case(
         f"{family}{rank}d",
@@ -68,7 +70,9 @@ def _draw(random: Random, family: str) -> Case:
         kwargs,
         "float32" if family == "lp_pool" else dtype,
         random.choice(fills),
-        [n for n in range(len(shape)) if shape[n] > 1 and chance(0.7)] if chance(0.3) else [],
+        [n for n in range(len(shape)) if shape[n] > 1 and chance(0.7)]
+        if chance(0.3) and not is_static
+        else [],
         grad,
         channels_last,
         quantize,

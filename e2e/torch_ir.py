@@ -18,7 +18,8 @@ def call_text(name: str, *arguments) -> str:
 
     def value(argument) -> tuple[str, str]:
         if isinstance(argument, torch.Tensor):
-            kind = f"!torch.vtensor<{list(argument.shape)},{TORCH_DTYPE_TO_MLIR_TYPE_ASM[argument.dtype]}>"
+            element = TORCH_DTYPE_TO_MLIR_TYPE_ASM[argument.dtype]
+            kind = f"!torch.vtensor<{list(argument.shape)},{element}>"
             parameters.append(f"%t{len(parameters)}: {kind}")
             return f"%t{len(parameters) - 1}", kind
         if argument is None:

@@ -164,7 +164,7 @@ def _axes(pool: Pool, lengths: Shape, rules: Rules) -> tuple[Axis, ...]:
     if pool.kernel is None:
         return tuple(map(whole, lengths))
     columns = [per_axis(name, getattr(pool, name), 1) for name in ("kernel", "stride", "dilation")]
-    axes = [Sliding(*row, ceil_mode=pool.ceil_mode) for row in zip(lengths, *columns, strict=True)]
+    axes = [replace(axis, ceil_mode=pool.ceil_mode) for axis in map(Sliding, lengths, *columns)]
     if pool.padding == "SAME":
         totals = [maximum(axis.same_total_pad(), 0) for axis in axes]
         axes = [

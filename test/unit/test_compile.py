@@ -176,7 +176,8 @@ def test_a_missing_extra_says_what_to_install():
 import sys
 sys.modules.update(dict.fromkeys(["torch", "onnx", "iree"]))
 import torch_mlir_pooling as pooling
-for attempt in (lambda: pooling.fx, lambda: pooling.onnx, lambda: pooling.compile(None, backend="iree")):
+attempts = [lambda: pooling.fx, lambda: pooling.onnx, lambda: pooling.compile(0, backend="iree")]
+for attempt in attempts:
     try:
         attempt()
     except pooling.MissingExtraError as error:

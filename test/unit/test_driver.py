@@ -73,7 +73,8 @@ def test_missing_paths(run, tmp_path, capfd):
 
 
 def test_torch_is_not_imported():
-    script = f"from {main.__module__} import main; import sys; assert main() == 0 and 'torch' not in sys.modules"
+    script = f"from {main.__module__} import main, sys; assert main() == 0; "
+    script += "assert 'torch' not in sys.modules"
     subprocess.run(
         [sys.executable, "-c", script, PASS], input=TEXT, check=True, capture_output=True
     )

@@ -140,19 +140,23 @@ def test_the_work_is_linear_in_the_number_of_ops():
 
 
 RUN_TIME_ARGUMENTS = """
-func.func @main(%x: !torch.vtensor<[?,?,?,?],f32>, %k: !torch.int, %s: !torch.int, %p: !torch.int)
-    -> (!torch.vtensor<[?,?,?,?],f32>, !torch.vtensor<[?,?,?,?],f32>, !torch.vtensor<[?,?,?,?],f32>) {
+!t = !torch.vtensor<[?,?,?,?],f32>
+!i = !torch.int
+!list = !torch.list<int>
+func.func @main(%x: !t, %k: !i, %s: !i, %p: !i) -> (!t, !t, !t) {
   %none = torch.constant.none
   %true = torch.constant.bool true
   %one = torch.constant.int 1
-  %kernel = torch.prim.ListConstruct %k, %k : (!torch.int, !torch.int) -> !torch.list<int>
-  %stride = torch.prim.ListConstruct %s : (!torch.int) -> !torch.list<int>
-  %padding = torch.prim.ListConstruct %p, %p : (!torch.int, !torch.int) -> !torch.list<int>
-  %dilation = torch.prim.ListConstruct %one : (!torch.int) -> !torch.list<int>
-  %a = torch.aten.avg_pool2d %x, %kernel, %stride, %padding, %true, %true, %none : !torch.vtensor<[?,?,?,?],f32>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[?,?,?,?],f32>
-  %b = torch.aten.max_pool2d %x, %kernel, %stride, %padding, %dilation, %true : !torch.vtensor<[?,?,?,?],f32>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.bool -> !torch.vtensor<[?,?,?,?],f32>
-  %c = torch.aten.adaptive_avg_pool2d %x, %kernel : !torch.vtensor<[?,?,?,?],f32>, !torch.list<int> -> !torch.vtensor<[?,?,?,?],f32>
-  return %a, %b, %c : !torch.vtensor<[?,?,?,?],f32>, !torch.vtensor<[?,?,?,?],f32>, !torch.vtensor<[?,?,?,?],f32>
+  %kernel = torch.prim.ListConstruct %k, %k : (!i, !i) -> !list
+  %stride = torch.prim.ListConstruct %s : (!i) -> !list
+  %padding = torch.prim.ListConstruct %p, %p : (!i, !i) -> !list
+  %dilation = torch.prim.ListConstruct %one : (!i) -> !list
+  %a = torch.aten.avg_pool2d %x, %kernel, %stride, %padding, %true, %true, %none
+      : !t, !list, !list, !list, !torch.bool, !torch.bool, !torch.none -> !t
+  %b = torch.aten.max_pool2d %x, %kernel, %stride, %padding, %dilation, %true
+      : !t, !list, !list, !list, !list, !torch.bool -> !t
+  %c = torch.aten.adaptive_avg_pool2d %x, %kernel : !t, !list -> !t
+  return %a, %b, %c : !t, !t, !t
 }
 """
 

@@ -17,8 +17,8 @@ from .arrays import Executable, Operand, entry_function, storage_dtype
 require("iree.compiler", 'the "iree" backend')
 require("iree.runtime", 'the "iree" backend')
 
-import iree.compiler  # noqa: E402
-import iree.runtime  # noqa: E402
+import iree.compiler
+import iree.runtime
 
 _COMMON_FLAGS = ("--iree-opt-level=O3", "--iree-input-demote-f64-to-f32=false")
 FLAGS = {

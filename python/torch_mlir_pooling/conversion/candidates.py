@@ -187,7 +187,9 @@ def _check_shape(
     found = declared(value)[0]
     if found is None:
         return
-    stated = [shape[n] if size is None and n < len(shape) else size for n, size in enumerate(found)]
+    stated: list[Any] = [
+        shape[n] if size is None and n < len(shape) else size for n, size in enumerate(found)
+    ]
     try:
         rules.same_shape(name, stated, shape)
     except InvalidPoolingError as error:

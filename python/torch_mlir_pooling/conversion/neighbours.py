@@ -1,6 +1,6 @@
 """Folding the ops round a pooling into it: permutes, and dequantize with quantize."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
@@ -60,10 +60,16 @@ def _permutation(op: ir.Operation | None) -> Order | None:
     order = tuple(d + rank if d < 0 else d for d in dimensions)
     if sorted(order) != list(range(rank)) or len(specs[1].shape) != rank:
         return None
-    # Types that contradict each other are for the permute's own lowering to report.
-    pairs = zip(physical(specs[0].shape, order), specs[1].shape, strict=True)
-    clash = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
-    return None if clash or specs[0].element != specs[1].element else order
+    agrees = _shapes_agree(physical(specs[0].shape, order), specs[1].shape)
+    return order if agrees and specs[0].element == specs[1].element else None
+
+
+def _shapes_agree(first: Sequence[object] | None, second: Sequence[object] | None) -> bool:
+    """Types that contradict each other are for the neighbour's own lowering to report."""
+    if first is None or second is None or len(first) != len(second):
+        return False
+    pairs = zip(first, second, strict=True)
+    return all(a == b for a, b in pairs if isinstance(a, int) and isinstance(b, int))
 
 
 def _only_user(value: ir.Value) -> ir.Operation | None:
@@ -143,11 +149,8 @@ def _fold_quantization(candidate: Candidate) -> Candidate:
     fused = quantization.fuse(
         candidate.pooling, read_source(dequantize, stored), read_result(quantize, restored)
     )
-    same_shapes = (declared(stored)[0], declared(restored)[0]) == (
-        declared(source.value)[0],
-        declared(result.value)[0],
-    )
-    if fused is None or not same_shapes:
+    pairs = ((stored, source.value), (restored, result.value))
+    if fused is None or not all(_shapes_agree(declared(a)[0], declared(b)[0]) for a, b in pairs):
         return candidate
     return replace(
         candidate,

@@ -129,7 +129,7 @@ def argument(value: ir.Value) -> Argument:
 
 def _mutates_lists(op: ir.Operation) -> bool:
     in_place = ("append", "insert", "extend", "pop", "Delete", "_set_item", "sort", "add_")
-    return op.name.startswith(tuple(f"torch.aten.{name}." for name in in_place))
+    return name_of(op).startswith(tuple(f"torch.aten.{name}." for name in in_place))
 
 
 def contents(value: ir.Value, most: int = 16) -> list[Any] | None:

@@ -162,7 +162,7 @@ class Sliding:
         return minimum(ceil_div(maximum(limit - start, 0), self.dilation), self.kernel)
 
     def same_total_pad(self) -> Size:
-        """The padding that gives `ceil(length / stride)` windows; negative if input is left over."""
+        """The padding for `ceil(length / stride)` windows; negative if input is left over."""
         return (ceil_div(self.length, self.stride) - 1) * self.stride + self.span - self.length
 
     def padded(self, before: Size, after: Size) -> Sliding:

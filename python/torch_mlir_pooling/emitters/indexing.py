@@ -8,7 +8,7 @@ from torch_mlir.dialects import arith
 
 from ..description.elements import Element
 from ..description.sizes import Condition, Expr, Size, symbol
-from .arithmetic import convert, splat, type_of
+from .arithmetic import constant, convert, splat, type_of
 
 _BUILDERS: dict[str, Callable[..., ir.Value]] = {
     "+": arith.addi,
@@ -79,6 +79,8 @@ def let(size: Size) -> Size:
 
 
 def as_element(size: Size, element: Element, lanes: int | None = None) -> ir.Value:
+    if isinstance(size, int):
+        return constant(size, element, lanes)
     integer = arith.index_cast(type_of(Element.I64), index(size))
     return splat(convert(integer, Element.I64, element), lanes)
 

@@ -95,7 +95,7 @@ def _sliding(
             )
     ceil_mode = arguments.flag("ceil_mode")
     columns = (lengths, kernel, stride[:rank], dilation, padding[:rank], padding[-rank:])
-    axes = tuple(Sliding(*row, ceil_mode) for row in zip(*columns, strict=True))
+    axes = tuple(map(Sliding, *columns, [ceil_mode] * rank))
     rules.windows_fit(axes)
     return batch, axes
 
@@ -159,8 +159,8 @@ def _fractional(arguments: Arguments, element: Element, from_onnx: bool) -> Pool
         spare = 1 if rank == 2 else 0
         rules.require(
             all_of(*(axis.outputs + axis.kernel - spare <= axis.length for axis in axes)),
-            f"output_size {list(outputs)} and kernel_size {list(kernel)} are too large for an input "
-            f"of size {list(lengths)}: their sum may be at most the size{' plus 1' * spare}",
+            f"output_size {list(outputs)} and kernel_size {list(kernel)} are too large for an "
+            f"input of size {list(lengths)}: their sum may be at most the size{' plus 1' * spare}",
         )
         given = arguments.tensor("random_samples").shape
         wanted = (1, *batch)[-2:]

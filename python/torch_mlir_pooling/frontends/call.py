@@ -30,7 +30,7 @@ Argument: TypeAlias = TensorSpec | Opaque | Size | Sequence[Size] | None
 
 @dataclass(frozen=True)
 class Match:
-    """An accepted op. `operands` are the positions of the pooling's operands among its arguments."""
+    """An accepted op. `operands` are the positions of the pooling's operands in its arguments."""
 
     pooling: Pooling
     operands: tuple[int, ...]

@@ -102,7 +102,7 @@ class FlatProgram:
             if isinstance(node.meta.get("val"), torch.Tensor | torch.SymInt):
                 kept.append(position)
             else:
-                node.replace_all_uses_with(node.meta.get("val"))  # type: ignore[arg-type]
+                node.replace_all_uses_with(node.meta.get("val"))
                 graph.erase_node(node)
         output = graph.output_node()
         produced: Any = output.args[0]

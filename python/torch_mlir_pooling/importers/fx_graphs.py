@@ -14,8 +14,8 @@ def pooling_name(target: object) -> str | None:
     """The name in `aten.OPS` of an FX node's target, if it is a pooling op."""
     if not isinstance(target, torch._ops.OpOverload):
         return None
-    namespace, _, name = target.name().partition("::")
-    return name if namespace == "aten" and name in aten.OPS else None
+    name = str(target).removeprefix("aten.").removesuffix(".default")
+    return name if name in aten.OPS else None
 
 
 def without_pooling(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:

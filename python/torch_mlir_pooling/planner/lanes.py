@@ -69,6 +69,9 @@ def plan_chunks(axis: Axis, lanes: int, registers: int, idempotent: bool) -> Chu
         numbers = (forward.kernel, forward.stride, forward.dilation, forward.pad_before)
         if not all(isinstance(number, int) for number in numbers):
             return None
+        # Even where padding keeps the load short, the tables grow with the window and the stride.
+        if forward is axis and forward.span + forward.stride > 2 * registers * lanes:
+            return None
     elif not is_static:
         return None
     if not isinstance(axis, Sliding) and (axis.most_taps or math.inf) > _MOST_TABLE_TAPS:
@@ -110,7 +113,7 @@ class _Row:
 
     def taps(self, output: int) -> list[int]:
         """The taps of a result that is not a sliding window, real or not."""
-        forward = self.forward
+        forward: Any = self.forward
         if not isinstance(self.axis, Transposed):
             first, count = self.axis.taps(output)
             return list(range(first, first + count))
@@ -135,7 +138,8 @@ class _Row:
 
     def static_runs(self, block: int) -> list[Run] | None:
         outputs = self.axis.outputs
-        chunks, runs, number = -(-outputs // block), [], 0
+        chunks, number = -(-outputs // block), 0
+        runs: list[Run] = []
 
         def is_inner(chunk: int) -> bool:
             first, stop = self.reach(chunk * block, block, clipped=False)

@@ -1,4 +1,4 @@
-"""Which linalg to emit for a pooling. docs/performance.md has the measurements behind the choice."""
+"""Which linalg to emit for a pooling. docs/architecture.md has the reasons for each choice."""
 
 import enum
 from collections.abc import Callable, Sequence
@@ -87,7 +87,8 @@ def _reduction(pooling: Pooling) -> Stages | None:
 
 
 def _shifts(pooling: Pooling) -> Stages | None:
-    return _at_once(pooling, Form.SHIFTS, bool(_window(pooling)) and _is_unrollable(pooling.axes))
+    applies = bool(_window(pooling)) and _is_unrollable(pooling.axes) and not pooling.has_indices
+    return _at_once(pooling, Form.SHIFTS, applies)
 
 
 def _gather(pooling: Pooling) -> Stages | None:
@@ -105,7 +106,7 @@ def _separable(pooling: Pooling) -> Stages | None:
         if not _is_unrollable(group):
             return Stage(numbers, Form.MAPS if all(map(_is_mappable, group)) else Form.LOOPS)
         # A gather is contiguous, and so fast, on every axis but the last.
-        shifts = all(map(_is_mappable, group)) and all(map(_is_dense, group))
+        shifts = all(_is_mappable(a) and _is_dense(a) for a in group) and not pooling.has_indices
         return Stage(numbers, Form.SHIFTS if shifts and numbers == (last,) else Form.GATHER)
 
     together = _is_unrollable(axes[:-1])

@@ -40,7 +40,8 @@ class CompiledOnnx:
         given = dict(zip(self._inputs, inputs, strict=False)) | named
         if len(inputs) + len(named) != len(self._inputs) or set(given) != set(self._inputs):
             raise InputError(
-                f"{len(inputs) + len(named)} inputs are given, but the model takes {list(self._inputs)}"
+                f"{len(inputs) + len(named)} inputs are given, "
+                f"but the model takes {list(self._inputs)}"
             )
         arrays = [self._checked(name, given[name]) for name in self._inputs]
         pairs = zip(self._executable(arrays), self._result_dtypes, strict=True)

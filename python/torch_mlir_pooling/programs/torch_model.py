@@ -69,7 +69,8 @@ class CompiledModel:
             if tree == self._input_tree:
                 return tuple(leaves)
         raise InputError(
-            f"the inputs must be arranged as the examples were: {pytree.treespec_pprint(self._input_tree)}"
+            "the inputs must be arranged as the examples were: "
+            f"{pytree.treespec_pprint(self._input_tree)}"
         )
 
 

@@ -134,7 +134,8 @@ def _verdict(result: dict[str, Any]) -> str:
         _table(["op", "input", "window", "strategy"], ops),
         _table(["tensor", "largest error", "allowed", ""], errors),
         _table(["stage", "time"], stages),
-        f"{result['status']}: {len(ops)} pooling ops lowered, and {result['backend']} {agrees} {result['oracle']}",
+        f"{result['status']}: {len(ops)} pooling ops lowered, "
+        f"and {result['backend']} {agrees} {result['oracle']}",
     ]
     return "\n\n".join(sections[not ops :])
 
@@ -143,11 +144,13 @@ def _failure_text(result: dict[str, Any]) -> str:
     if result["status"] == "bad input":
         return f"torch-mlir-pooling: error: {result['message']}"
     lines = [
-        f"torch-mlir-pooling: {result['status']} in the stage '{result['stage']}': {result['message']}"
+        f"torch-mlir-pooling: {result['status']} in the stage '{result['stage']}':",
+        result["message"],
     ]
     if result.get("pooling_at_fault") is False:
         lines.append(
-            f"The op at fault is {result['op_at_fault'] or 'another one'}. Pooling is not the cause."
+            f"The op at fault is {result['op_at_fault'] or 'another one'}. "
+            "Pooling is not the cause."
         )
     if "command" in result:
         lines.append(f"To reproduce: {result['command']}")

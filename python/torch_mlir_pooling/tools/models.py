@@ -14,7 +14,7 @@ from ..errors import InputError
 class Subject:
     """A model whose outputs are followed by those of its pools, named by `labels`.
 
-    With random weights a wrong pool can leave the logits nearly right, so the pools are compared too.
+    With random weights a wrong pool can leave the logits nearly right, so pools are compared too.
     """
 
     model: Any

@@ -107,7 +107,7 @@ def subject(program: ExportedProgram, inputs: Sequence[Any]) -> Subject:
 
 
 def _pooled_values(node: torch.fx.Node) -> torch.fx.Node | None:
-    """The node that holds a pool's values: past the tuple, and past a quantization that is fused."""
+    """The node of a pool's values: past the tuple, and past a quantization that is fused."""
     if pooling_name(node.target) is None or not node.users:
         return None
     picks = [user for user in node.users if user.target is operator.getitem]

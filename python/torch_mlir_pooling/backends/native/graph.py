@@ -29,7 +29,7 @@ def call_directly(graph: Graph, op: NativeOp, values: Sequence[Node]) -> Node:
 def replace_pooling(
     root: GraphModule, strict: bool, strategy: str | None = None, insert: Insert = call_directly
 ) -> Report:
-    """Rewrite `root` and the graphs in it. Unless `strict`, an op that we refuse stays PyTorch's."""
+    """Rewrite `root` and the graphs in it. Unless `strict`, a refused op stays PyTorch's."""
     check_strategy(strategy)
     entries = []
     for module in root.modules():

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch_mlir import ir
@@ -13,7 +14,7 @@ from torch_mlir.execution_engine import ExecutionEngine
 
 from ...conversion.bridge import new_context
 from ...description.pooling import Scatter
-from ...description.sizes import Size, product, substitute
+from ...description.sizes import product, substitute
 from ...emitters.reducers import reducer_for
 from ...emitters.vector.kernel import ENTRY, emit_kernel
 from ...errors import CompilationError, InputError
@@ -49,7 +50,7 @@ class Kernel:
     engine: ExecutionEngine
     address: int
 
-    def bind(self, sizes: Sequence[Size]) -> Launch:
+    def bind(self, sizes: Sequence[Any]) -> Launch:
         """A launch for these values of the problem's symbols."""
         values = dict(enumerate(sizes))
         problem = substitute(self.problem, values)

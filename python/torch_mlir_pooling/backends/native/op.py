@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ...description.pooling import Pooling, Requantization
-from ...description.sizes import Size, product, substitute
+from ...description.sizes import Size, substitute
 from ...errors import ExecutionError, InvalidPoolingError
 from ...frontends import aten
 from ...frontends.call import Argument, Match
@@ -144,7 +145,7 @@ class NativeOp:
     def _failure(self, status: int, indices: torch.Tensor, result: torch.Tensor) -> Exception:
         if status == runtime.OUT_OF_MEMORY:
             return MemoryError(f"{self._context}: cannot allocate scratch memory")
-        plane = product(result.shape[len(self.pooling.batch) :])
+        plane = math.prod(result.shape[len(self.pooling.batch) :])
         stray = indices[(indices < 0) | (indices >= plane)][0].item()
         return ExecutionError(
             f"{self._context}: index {stray} is out of range: "
@@ -157,4 +158,5 @@ def _allocator(
 ) -> Callable[[], torch.Tensor]:
     strides = torch.empty(shape, dtype=dtype, device="meta", memory_format=layout).stride()
     # Inductor's allocator skips the dispatcher, which would take half of a small call.
-    return functools.partial(torch._C._dynamo.guards._empty_strided_cpu, shape, strides, dtype)
+    allocate = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+    return functools.partial(allocate, shape, strides, dtype)

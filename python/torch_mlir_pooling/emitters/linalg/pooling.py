@@ -87,15 +87,15 @@ def _in_stages(pooling: Pooling, plan: Plan, source: Tensor, order: Order) -> li
 
 
 def _fractional(pooling: Pooling, operands: Sequence[Tensor], order: Order) -> list[Tensor]:
-    source, samples = operands
+    source, samples = (operand.reader() for operand in operands)
     batch = len(pooling.batch)
 
     def body(at: Iteration) -> State:
         plane, window = at.point[:batch], at.point[batch:]
-        placed = place_fractional(pooling, window, lambda axis: samples.at((0, *plane, axis)[-3:]))
+        placed = place_fractional(pooling, window, lambda axis: samples((0, *plane, axis)[-3:]))
         reducer = reducer_for(placed)
         state = fold_window(
-            reducer, placed.axes, window, lambda tap: reducer.lift(source.at(plane + tap), tap)
+            reducer, placed.axes, window, lambda tap: reducer.lift(source(plane + tap), tap)
         )
         return reducer.finish(state, at.point)
 

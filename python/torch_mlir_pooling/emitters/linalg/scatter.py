@@ -105,6 +105,7 @@ def _search_neighbourhoods(reducer: Sum, operands: Sequence[Tensor], order: Orde
     """
     pooling = reducer.pooling
     batch = len(pooling.batch)
+    readers = [operand.reader() for operand in operands]
     axes = [Neighbourhood(axis.outputs, axis.length) for axis in pooling.axes]
 
     def body(at: Iteration) -> State:
@@ -115,7 +116,7 @@ def _search_neighbourhoods(reducer: Sum, operands: Sequence[Tensor], order: Orde
         ]
 
         def read(position: Shape) -> State:
-            pair = [operand.at(at.point[:batch] + position) for operand in operands]
+            pair = [reader(at.point[:batch] + position) for reader in readers]
             return _sent(reducer, pair, at.point)
 
         return reducer.finish(fold_window(reducer, reached, at.point[batch:], read), at.point)
@@ -128,7 +129,7 @@ def _search_neighbourhoods(reducer: Sum, operands: Sequence[Tensor], order: Orde
 def _measure_reach(
     pooling: Pooling, axes: Sequence[Neighbourhood], indices: Tensor
 ) -> list[Tensor]:
-    """For each plane and axis, the least and greatest offset of a source from its target's place."""
+    """By plane and axis, the least and greatest offset of a source from its target's place."""
 
     def body(at: Iteration) -> State:
         sent_to = as_size(at.inputs[0])

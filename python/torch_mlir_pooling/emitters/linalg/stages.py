@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from torch_mlir import ir
 from torch_mlir.dialects import arith
 
 from ...description.axes import Axis, Sliding
@@ -54,9 +55,11 @@ class Reduction:
         changed = dict(zip(self.axes, along_axes, strict=True))
         return tuple(changed.get(dimension, at) for dimension, at in enumerate(point))
 
-    def read(self, point: Shape, along_axes: Shape) -> State:
+    def read(
+        self, readers: Sequence[Callable[[Shape], ir.Value]], point: Shape, along_axes: Shape
+    ) -> State:
         position = self.moved(point, along_axes)
-        return self.lift([source.at(position) for source in self.sources], position, point)
+        return self.lift([reader(position) for reader in readers], position, point)
 
     def leave(self, state: State, point: Shape) -> State:
         return self.reducer.finish(state, point) if self.is_last else state
@@ -68,9 +71,11 @@ def emit_stage(reduction: Reduction, form: Form) -> list[Tensor]:
 
 
 def _loops(reduction: Reduction) -> list[Tensor]:
+    readers = [source.reader() for source in reduction.sources]
+
     def body(at: Iteration) -> State:
         window = [at.point[dimension] for dimension in reduction.axes]
-        read = functools.partial(reduction.read, at.point)
+        read = functools.partial(reduction.read, readers, at.point)
         state = fold_window(reduction.reducer, list(reduction.axes.values()), window, read)
         return reduction.leave(state, at.point)
 
@@ -96,7 +101,9 @@ def _gather(reduction: Reduction) -> list[Tensor]:
 
         def nest(position: Shape) -> State:
             if len(position) == len(per_axis):
-                return reduction.read(at.point, position)
+                return reduction.read(
+                    [source.at for source in reduction.sources], at.point, position
+                )
             states = (
                 choose(real, nest((*position, tap)), identity)
                 for tap, real in per_axis[len(position)]
@@ -187,8 +194,6 @@ def _shifts(reduction: Reduction) -> list[Tensor]:
             )
             for tap in taps
         ]
-        if reducer.pooling.has_indices:
-            states.insert(0, reducer.identity())
         return reduction.leave(functools.reduce(reducer.combine, states), at.point)
 
     return tabulate(reduction.shape, reduction.order, reduction.elements, body, inputs)

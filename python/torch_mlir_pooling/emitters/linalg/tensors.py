@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
@@ -67,10 +67,21 @@ class Tensor:
     def at(self, point: Sequence[Size]) -> ir.Value:
         return tensor.extract(self.value, indices(physical(point, self.order)))
 
+    def reader(self) -> Callable[[Sequence[Size]], ir.Value]:
+        """Like `at`, for use inside loops.
+
+        IREE clones a widening producer into the dispatch that extracts from it. Under a loop it
+        cannot fuse the two, and overflows the stack. It does not look through `tensor.reshape`.
+        """
+        shape = [1, *physical(self.shape, self.order)]
+        sizes = tensor.from_elements(tensor_type([len(shape)], ir.IndexType.get()), indices(shape))
+        view = tensor.reshape(tensor_type(shape, self.value.type.element_type), self.value, sizes)
+        return lambda point: tensor.extract(view, indices([0, *physical(point, self.order)]))
+
     def sliced(self, offsets: Shape, sizes: Shape) -> Tensor:
         if sizes == self.shape:
             return self
-        lists = [physical(offsets, self.order), physical(sizes, self.order), [1] * len(sizes)]
+        lists = [physical(part, self.order) for part in (offsets, sizes, (1,) * len(sizes))]
         operands = [*map(_dynamic, lists), *map(_static, lists)]
         return Tensor(
             tensor.extract_slice(self._type(sizes), self.value, *operands), sizes, self.order

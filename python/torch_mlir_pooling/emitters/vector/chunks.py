@@ -95,7 +95,7 @@ class Chunk:
         return all_of(run.origin >= 0 or lowest >= 0, end <= frame.source_size, countable)
 
     def _reduce_outer_axes(self, outer: Sequence[Axis], row: Shape) -> tuple[Bank, Condition]:
-        """The loaded lanes, combined over the window's rows. An index names the start of its row."""
+        """The loaded lanes, combined over the window's rows. An index names its row's start."""
         frame, pooling, lanes = self._frame, self._pooling, self._lanes
         inner = frame.reducer.inner
         banked = Banked(pooling, inner, len(self._run.columns))

@@ -34,7 +34,7 @@ _EMITTERS: dict[str, Callable[[Frame], None]] = {
 def emit_kernel(problem: Problem, plan: Plan, symbols: int) -> ir.Module:
     """Build the module in the ambient context. `symbols` is the number of sizes that it reads."""
     module = ir.Module.create()
-    signature = ([pointer_type()] * 7 + [type_of(Element.I64)] * 2, [])
+    signature = ir.FunctionType.get([pointer_type()] * 7 + [type_of(Element.I64)] * 2, [])
     is_scatter = isinstance(problem.pooling.operation, Scatter)
 
     def define(name: str, kernel: str, fallback: func.FuncOp | None) -> func.FuncOp:

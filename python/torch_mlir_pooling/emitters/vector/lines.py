@@ -116,7 +116,7 @@ def _combine_runs(
 def _fill_line(
     frame: Frame, line: Buffer, suspect: Buffer, row: Shape, origin: Size, positions: Size
 ) -> None:
-    """Fill `positions` of the line from `origin` on, and set `suspect` if a NaN may be among them."""
+    """Fill `positions` of the line from `origin` on, and set `suspect` if one may be NaN."""
     reducer, lanes, channels = frame.reducer, frame.plan.lanes, frame.channels
     *outer, axis = frame.pooling.axes
     before = let(minimum(maximum(-origin, 0), positions))

@@ -2,7 +2,7 @@
 
 A float max that propagates NaN takes several instructions on x86, and a plain one takes one. So the
 vector kernels use the plain one and also add up what they load: the sum is NaN if any tap is. They
-then hand that part of the result to the scalar kernel. (So does `inf - inf`, which only costs time.)
+then hand that part of the result to the scalar kernel. (So does `inf - inf`, at a cost in time.)
 """
 
 from collections.abc import Callable, Sequence
@@ -57,7 +57,7 @@ def quick_reducer(pooling: Pooling) -> Reducer:
 
 @dataclass(frozen=True)
 class Watched(Reducer):
-    """A reducer whose state ends with the sum of its taps, in one register, if NaN could fool it."""
+    """A reducer whose state ends with the sum of its taps, if NaN could fool it."""
 
     inner: Reducer
     register_lanes: int

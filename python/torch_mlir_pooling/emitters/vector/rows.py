@@ -1,4 +1,4 @@
-"""Channels first, short windows: reduce the outer axes into registers, then shuffle along the row."""
+"""Channels first, short windows: reduce the outer axes, then shuffle along the row."""
 
 from ...description.sizes import Shape
 from .chunks import Chunk, each_chunk

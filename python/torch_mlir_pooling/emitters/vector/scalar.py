@@ -1,4 +1,4 @@
-"""One result element at a time. It is right for every window and value, so others fall back on it."""
+"""One result element at a time. It is right for any window and value, and so is the fallback."""
 
 from ...description.sizes import Size, unflatten
 from ..control import repeat

@@ -1,4 +1,4 @@
-"""Channels first, long windows: read each row of a window as vectors, and combine the lanes last."""
+"""Channels first, long windows: read a window's rows as vectors, and combine the lanes last."""
 
 from torch_mlir import ir
 from torch_mlir.dialects import arith, vector

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from ...conversion.pooling_pass import NAME
 from ...errors import InputError
-from . import steps, stock
+from . import stock
+from .steps import Step, from_flags, from_pipeline
 
 SPLIT_MARKER = "// -----"
 
@@ -17,7 +18,7 @@ class Arguments:
     split_marker: str | None = None
     output_marker: str = SPLIT_MARKER
     verify: str | None = None
-    steps: list[steps.Step] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
     # The remaining options by name, as given.
     options: dict[str, str] = field(default_factory=dict)
 
@@ -60,5 +61,5 @@ def parse(argv: Sequence[str]) -> Arguments:
     if pipeline is not None and flags:
         raise InputError("'--pass-pipeline' cannot be used with individual pass flags")
     arguments.input = inputs[0] if inputs else "-"
-    arguments.steps = steps.from_flags(flags) if pipeline is None else steps.from_pipeline(pipeline)
+    arguments.steps = from_flags(flags) if pipeline is None else from_pipeline(pipeline)
     return arguments

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from ...diagnostics import Diagnostic
 
 _EXPECTATION = re.compile(
-    r"expected-(error|warning|remark|note)(-re)? *(?:@([+-]\d+|above|below|unknown))? *\{\{(.*)\}\}\s*$"
+    r"expected-(error|warning|remark|note)(-re)? *"
+    r"(?:@([+-]\d+|above|below|unknown))? *\{\{(.*)\}\}\s*$"
 )
 
 
