@@ -72,7 +72,7 @@ def training_step() -> tuple[nn.Module, tuple]:
 
     def step(clip, target, mixer, classifier):
         weights = [weight.detach().requires_grad_() for weight in (mixer, classifier)]
-        features = torch.tanh(clip.movedim(1, -1) @ weights[0]).movedim(-1, 1)
+        features = torch.relu(clip.movedim(1, -1) @ weights[0]).movedim(-1, 1)
         features = functional.avg_pool3d(functional.max_pool3d(features, 3, 2, 1), 2, 1)
         features = functional.adaptive_avg_pool3d(features, (2, 3, 3))
         loss = (features.flatten(1) @ weights[1] - target).square().mean()
@@ -163,7 +163,7 @@ MODELS = {
     "mc3_18": _torchvision("mc3_18", CLIP),
     "r2plus1d_18": _torchvision("r2plus1d_18", CLIP),
     # Its last pool needs this much.
-    "s3d": _torchvision("s3d", (1, 3, 13, 200, 200)),
+    "s3d": _torchvision("s3d", (1, 3, 13, 224, 224)),
     "googlenet": _torchvision("googlenet", IMAGE),
     "densenet121": _torchvision("densenet121", IMAGE),
     "c3d": lambda: _exported(c3d().eval(), torch.randn(1, 3, 16, 32, 32)),

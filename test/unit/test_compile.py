@@ -92,7 +92,9 @@ def test_a_compiled_callable(backend):
     ):
         with pytest.raises(InputError, match=message):
             compiled(bad)
-    with pytest.raises(ExecutionError, match=r"max_pool2d.*smaller than the window"):
+    assert compiled(torch.randn(2, 3, 3, 3)).shape == (2, 3, 1, 1)
+    # Export knows that this window needs three rows.
+    with pytest.raises(InputError, match="dimension 2 must be at least 3"):
         compiled(torch.randn(2, 3, 2, 8))
 
     inputs = [torch.randn(2, 3, 90 + n, 120) for n in range(40)]
@@ -115,6 +117,15 @@ def test_an_index_out_of_range_raises(backend):
         with pytest.raises(ExecutionError, match=r"max_unpool2d.*out of range.*less than 16"):
             compiled(values, indices.where(indices != 9, stray))
     assert torch.equal(compiled(values, indices), functional.max_unpool2d(values, indices, 2))
+
+
+@every_backend
+def test_an_input_smaller_than_the_window_raises(backend):
+    x = torch.randn(2, 3, 8)
+    compiled = compile(nn.AvgPool1d(2), x, backend=backend, dynamic_shapes=({2: Dim.AUTO},))
+    with pytest.raises(ExecutionError, match=r"avg_pool1d.*smaller than the window"):
+        compiled(torch.randn(2, 3, 1))
+    torch.testing.assert_close(compiled(x), functional.avg_pool1d(x, 2))
 
 
 class ToSize(nn.Module):

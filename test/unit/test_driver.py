@@ -42,7 +42,7 @@ def test_the_way_a_file_is_saved_does_not_matter(run, saved):
 @pytest.mark.parametrize(
     ("data", "flags", "message"),
     [
-        (TEXT[:400], [PASS], "in.mlir:7:"),
+        (TEXT[:400], [PASS], "error: invalid SSA name"),
         (bytes(range(256)), [PASS], "is a binary file"),
         (b"ML\xefR\x0d", [PASS], "error: "),
         (

@@ -16,6 +16,9 @@ from torch_mlir_pooling.onnx import import_and_lower
 
 both_backends = pytest.mark.parametrize("backend", ["refbackend", "iree"])
 
+# This node test's own answer is wrong, so ONNX Runtime's stands in. See docs/onnx.md.
+COUNTS_THE_OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
 
 def node_test_cases():
     """Importing a module of node tests registers them. Importing them all takes long."""
@@ -48,7 +51,12 @@ def test_the_node_tests_of_onnx(backend):
     assert len(compiled.report) == len(tests)
     found = iter(compiled(*(array for test in tests for array in test.data_sets[0][0])))
     for test in tests:
-        for wanted in test.data_sets[0][1]:
+        inputs, outputs = test.data_sets[0]
+        if test.name == COUNTS_THE_OVERHANG:
+            test.model.ir_version = 10
+            stated, outputs = outputs, onnx_sweep.run_onnx_runtime(test.model, {"x": inputs[0]})
+            assert not np.allclose(stated, outputs, test.rtol, test.atol)
+        for wanted in outputs:
             np.testing.assert_allclose(next(found), wanted, test.rtol, test.atol, err_msg=test.name)
 
 

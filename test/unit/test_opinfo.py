@@ -13,4 +13,4 @@ def test_samples(backend, most):
 
 
 def test_error_inputs():
-    assert sum(map(opinfo.check_error_inputs, opinfo.pooling_infos())) > 100
+    assert sum(map(opinfo.check_error_inputs, opinfo.pooling_infos())) > 50

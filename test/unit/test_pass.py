@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch_mlir import ir
+from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.passmanager import PassManager
 
 from e2e import cases
@@ -42,19 +43,14 @@ def test_the_report_names_each_op_and_its_strategy():
     assert len(lower_pooling(module)) == 0
 
 
-@pytest.mark.parametrize(
-    "add", [lambda p, m, c: p.add_to(m, c), lambda p, m, c: m.add(p)], ids=["add_to", "add"]
-)
-def test_in_a_pass_manager(add):
-    from torch_mlir.dialects import torch as torch_dialect
-
+def test_in_a_pass_manager():
     context = ir.Context()
     torch_dialect.register_dialect(context)
     module, manager = ir.Module.parse(HEAD, context), PassManager("builtin.module", context)
     lowering = ConvertTorchPoolingToLinalg(strategy="window")
-    with context:
-        add(lowering, manager, context)
-        manager.add("torch-backend-to-linalg-on-tensors-backend-pipeline")
+    manager.add(lowering)
+    manager.run(module.operation)
+    manager.add("torch-backend-to-linalg-on-tensors-backend-pipeline")
     manager.run(module.operation)
     assert [entry.strategy for entry in lowering.report] == ["window"]
     assert "linalg.generic" in str(module) and "torch." not in str(module)
@@ -63,7 +59,7 @@ def test_in_a_pass_manager(add):
 def test_an_error_in_a_pass_manager_is_a_diagnostic():
     module = parse(average(stride=(0, 1)))
     manager = PassManager("builtin.module", module.context)
-    ConvertTorchPoolingToLinalg().add_to(manager, module.context)
+    manager.add(ConvertTorchPoolingToLinalg())
     with pytest.raises(ir.MLIRError, match=r"stride is \[0, 1\]"):
         manager.run(module.operation)
 
@@ -172,7 +168,7 @@ def test_arguments_as_run_time_values(backend):
         ((-1, 1, 0), "kernel"),
         ((30, 1, 0), "smaller"),
     ):
-        with pytest.raises(ExecutionError, match=f"torch.aten.avg_pool2d.*{message}"):
+        with pytest.raises(ExecutionError, match=f"'avg_pool2d' at .*{message}"):
             run([x.numpy(), *window])
     for k, s, p in ((3, 2, 1), (5, 3, 0), (1, 1, 0), (12, 4, 6)):
         found = [torch.from_numpy(array.view(np.float32)) for array in run([x.numpy(), k, s, p])]

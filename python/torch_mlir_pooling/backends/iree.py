@@ -20,7 +20,11 @@ require("iree.runtime", 'the "iree" backend')
 import iree.compiler
 import iree.runtime
 
-_COMMON_FLAGS = ("--iree-opt-level=O3", "--iree-input-demote-f64-to-f32=false")
+_COMMON_FLAGS = (
+    "--iree-opt-level=O3",
+    "--iree-opt-strip-assertions=false",
+    "--iree-input-demote-f64-to-f32=false",
+)
 FLAGS = {
     "cpu": (
         *_COMMON_FLAGS,
@@ -32,7 +36,8 @@ FLAGS = {
     "cuda": (*_COMMON_FLAGS, "--iree-hal-target-device=cuda", "--iree-cuda-target=sm_80"),
 }
 _DRIVERS = {"cpu": "local-task", "cuda": "cuda"}
-_CONVOLUTIONS = ("linalg.conv_1d_ncw_fcw", "linalg.conv_2d_nchw_fchw", "linalg.conv_3d_ncdhw_fcdhw")
+# The name of a convolution spells the layouts of its input and its weights.
+_CONVOLUTION = re.compile(r"linalg\.(?:depthwise_)?conv_\dd_([a-z]+)_([a-z]+)(?:_q)?")
 _HAL_ELEMENTS = {
     "i1": "BOOL_8",
     "i8": "INT_8",
@@ -84,26 +89,22 @@ def to_flatbuffer(module: ir.Module, device: str) -> bytes:
 
 def _crop_convolution_inputs(module: ir.Module) -> None:
     """IREE rejects a strided window with one output if input is left over, so cut that off."""
-    for op in find_ops(module.operation, lambda op: op.name in _CONVOLUTIONS):
-        source, weights, result = (operand.type for operand in op.operands)
-        if not all(kind.has_static_shape for kind in (source, weights, result)):
+    for op in find_ops(module.operation, lambda op: bool(_CONVOLUTION.fullmatch(op.name))):
+        source, weights = op.operands[0].type, op.operands[1].type
+        if not (source.has_static_shape and weights.has_static_shape):
             continue
-        axes = zip(
-            result.shape[2:],
-            op.attributes["strides"],
-            weights.shape[2:],
-            op.attributes["dilations"],
-            strict=True,
-        )
-        read = [
-            (kernel - 1) * dilation + 1 if outputs == 1 and stride > 1 else length
-            for length, (outputs, stride, kernel, dilation) in zip(
-                source.shape[2:], axes, strict=True
-            )
-        ]
+        layout, weight_layout = _CONVOLUTION.findall(op.name)[0]
+        spatial = [letter for letter in layout if letter in "dhw"]
+        read = list(source.shape)
+        for letter, stride, dilation in zip(
+            spatial, op.attributes["strides"], op.attributes["dilations"], strict=True
+        ):
+            span = (weights.shape[weight_layout.index(letter)] - 1) * dilation + 1
+            if read[layout.index(letter)] < span + stride:
+                read[layout.index(letter)] = span
         whole = Tensor(op.operands[0], tuple(source.shape), tuple(range(source.rank)))
         with module.context, op.location, ir.InsertionPoint(op):
-            op.operands[0] = whole.sliced((0,) * source.rank, (*source.shape[:2], *read)).value
+            op.operands[0] = whole.sliced((0,) * source.rank, tuple(read)).value
 
 
 def _status_text(error: Exception) -> str:

@@ -17,7 +17,7 @@ from .torch_values import ELEMENTS, Dimension, Integer, Item, declared, tensor_s
 
 
 def load_dialects(context: ir.Context) -> None:
-    """Load what the pass emits. No dialect can be loaded while a pass manager runs."""
+    """Load the dialects that the pass emits."""
     torch.register_dialect(context)
     if not context.is_dialect_loaded("torch_c"):
         # The bindings cannot load `torch_c`, but a pass that depends on it does.

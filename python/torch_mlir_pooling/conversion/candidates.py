@@ -92,6 +92,9 @@ def _aten(op: ir.Operation) -> Candidate:
     operands = tuple(_in_order(op.operands[position]) for position in match.operands)
     if pooling.operation == Scatter() and _made_by_same_windows(operands[1].value, pooling):
         pooling = replace(pooling, operation=Scatter(within_windows=True))
+    if "grad_output" in aten.OPS[name][0].parameters:
+        # A gradient takes only the shape of its second operand, but that keeps a permute alive.
+        operands += (_in_order(op.operands[1]),)
     results = _result_ports(op, pooling, tuple(range(len(pooling.result_shape))))
     if len(op.results) > len(results):
         _check_shape(op, match.rules, "result 1", op.results[1], list(pooling.result_shape))

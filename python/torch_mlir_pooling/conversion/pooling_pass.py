@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torch_mlir import ir, rewrite
-from torch_mlir.passmanager import PassManager
 
 from ..diagnostics import Diagnostic, location_text
 from ..errors import InputError, InvalidPoolingError, PoolingError, UnsupportedPoolingError
@@ -28,7 +27,7 @@ def _print(diagnostic: Diagnostic) -> None:
 
 @dataclass
 class ConvertTorchPoolingToLinalg:
-    """Lowers every pooling op under the op that it runs on, or none if one is in error.
+    """The pass, for `PassManager.add`. It lowers every pooling op, or none if one is in error.
 
     `strategy` forces a strategy wherever it applies, `strict` makes an op that cannot be lowered an
     error, and `target` is "cpu" or "gpu". `report` covers every run so far.
@@ -41,14 +40,7 @@ class ConvertTorchPoolingToLinalg:
 
     def __post_init__(self) -> None:
         planner.check_options(self.strategy, self.target)
-
-    def add_to(self, manager: PassManager, context: ir.Context | None = None) -> None:
-        """Append the pass to `manager`, whose context is `context` or the ambient one."""
-        context = context or ir.Context.current
-        if context is None:
-            raise InputError("add_to needs the pass manager's context, as an argument or ambient")
-        load_dialects(context)
-        manager.add(self, "ConvertTorchPoolingToLinalg", NAME)
+        self.__name__ = type(self).__name__  # `PassManager.add` names a pass by this
 
     def __call__(self, root: ir.Operation, running: Any) -> None:
         """The entry point for `PassManager.add`, through which no exception may pass."""
@@ -59,16 +51,14 @@ class ConvertTorchPoolingToLinalg:
             else:
                 _print(diagnostic)
 
-        if not root.context.is_dialect_loaded("torch_c"):
-            root.location.emit_error(f"add {NAME} with add_to(manager), which loads its dialects")
-            running.signal_pass_failure()
-        elif self.run(root, complain):
+        if self.run(root, complain):
             running.signal_pass_failure()
 
     def run(
         self, root: ir.Operation, complain: Callable[[Diagnostic, ir.Location], None]
     ) -> list[PoolingError]:
         """Match, plan, then emit. Returns the errors; with any, the IR is untouched."""
+        load_dialects(root.context)
         accepted: dict[ir.Operation, tuple[Candidate, planner.Plan]] = {}
         taken: set[ir.Operation] = set()
         entries, errors = [], []
@@ -141,7 +131,6 @@ def lower_pooling(
     if not isinstance(module, ir.Module | ir.Operation | ir.OpView):
         raise InputError(f"module is a {type(module).__name__}, but must be a torch_mlir.ir.Module")
     lowering = ConvertTorchPoolingToLinalg(strategy, strict, target)
-    load_dialects(module.context)
     errors = lowering.run(
         module.operation, lambda found, _: _print(found) if found.severity == "remark" else None
     )

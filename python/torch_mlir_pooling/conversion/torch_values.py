@@ -143,7 +143,7 @@ def contents(value: ir.Value, most: int = 16) -> list[Any] | None:
     if count > most:
         return None
     attribute = op.attributes[key]
-    if isinstance(attribute, ir.DenseResourceElementsAttr):
+    if str(attribute).startswith("dense_resource"):
         return _resource_contents(op, declared(value)[1], count)
     if not isinstance(attribute, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
         return None

@@ -8,7 +8,7 @@ from ..description.axes import Adaptive, Sliding, whole
 from ..description.elements import Element
 from ..description.pooling import Average, Max, Norm, Numbering, Operation, Pooling, Scatter
 from ..description.rules import Rules
-from ..description.sizes import Shape, Size, all_of, equal, maximum, select
+from ..description.sizes import Shape, Size, all_of, equal, maximum, product, select
 from ..errors import InvalidPoolingError, UnsupportedPoolingError
 from .aten import FLOATS
 from .call import Match, Opaque, TensorSpec
@@ -180,6 +180,10 @@ def _requantized(node: Node, pooling: Pooling) -> Pooling:
         values = node.contents.get(position, ()) if node.has_input(position) else (0,)
         return values[0] if len(values) == 1 else None
 
+    if pooling.operation == Average(count_padding=True):
+        # Unlike AveragePool, this op of ONNX Runtime's counts the overhang of `ceil_mode` too.
+        volume = product(axis.kernel for axis in pooling.axes if isinstance(axis, Sliding))
+        pooling = replace(pooling, operation=Average(divisor=volume))
     source = quantized(pooling.element, scalar(1), scalar(2))
     result = quantized(pooling.element, scalar(3), scalar(4))
     fused = fuse(replace(pooling, element=Element.F32), source, result)

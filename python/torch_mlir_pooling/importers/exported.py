@@ -1,6 +1,8 @@
 """Exporting a PyTorch model, and importing the exported program."""
 
+import contextlib
 import copy
+import functools
 import operator
 import warnings
 from collections.abc import Mapping, Sequence
@@ -9,6 +11,7 @@ from typing import Any
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx.experimental import _config as shape_config
 from torch_mlir import ir
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import FxImporter
@@ -35,8 +38,16 @@ def export(model: object, example_inputs: Sequence[Any], dynamic_shapes: Any) ->
             f"model is a {type(model).__name__}, but must be an nn.Module, an ExportedProgram, "
             "an ONNX ModelProto or the path of an ONNX file"
         )
+    trace = functools.partial(
+        torch.export.export, model, tuple(example_inputs), dynamic_shapes=dynamic_shapes
+    )
+    if dynamic_shapes is not None:
+        # Otherwise export assumes that no size is 1, not even a pool's output, and bounds the inputs
+        # to match. Not every model can be traced without that assumption.
+        with contextlib.suppress(Exception), shape_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
+            return trace()
     try:
-        return torch.export.export(model, tuple(example_inputs), dynamic_shapes=dynamic_shapes)
+        return trace()
     except Exception as error:
         raise InputError(f"torch.export cannot trace the model on these inputs: {error}") from error
 

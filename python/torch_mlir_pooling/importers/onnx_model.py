@@ -9,7 +9,7 @@ from torch_mlir.extras import onnx_importer
 
 from ..conversion.bridge import new_context
 from ..errors import CompilationError, InputError
-from .onnx_shapes import infer_types, opset_of
+from .onnx_shapes import graphs, infer_types, opset_of
 
 ModelOrPath = onnx.ModelProto | str | os.PathLike[str]
 
@@ -32,6 +32,10 @@ def load(model_or_path: ModelOrPath) -> onnx.ModelProto:
         raise InputError(f"{name} has no outputs or no opset: it is empty or truncated")
     if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
         raise InputError(f"{name} has weights in files that are not loaded: pass its path instead")
+    for graph in graphs(model.graph):
+        for node in graph.node:
+            # A node's name becomes its location in messages.
+            node.name = node.name or f"{node.op_type}:{''.join(node.output[:1])}"
     try:
         infer_types(model)
     except onnx.shape_inference.InferenceError as error:

@@ -35,7 +35,7 @@ def infer_types(model: ModelProto) -> None:
     dropping = [node for node in mendable if opset_of(model) < 22 and _drops_a_window(node, shapes)]
     for node in dropping:
         warnings.warn(
-            f"{node.op_type} '{node.name or node.output[0]}': opset {opset_of(model)} declares a "
+            f"{node.op_type} '{node.name}': opset {opset_of(model)} declares a "
             "last ceil_mode window that starts past the input. It is dropped, as in ONNX Runtime, "
             f"which makes the result {shapes.get(node.output[0])}",
             stacklevel=4,
