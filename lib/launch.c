@@ -13,8 +13,8 @@ static int omp_get_thread_num(void) { return 0; }
 
 enum { CACHE_LINE = 64 };
 
-static int32_t run_share(const PoolingLaunch *launch, int64_t share, int64_t shares,
-                         const void *source, const void *companion, void *result, void *indices) {
+static int32_t run_share(PoolingCall call, int64_t share, int64_t shares) {
+  const PoolingLaunch *launch = call.launch;
   void *scratch = NULL;
   if (launch->scratch_bytes && posix_memalign(&scratch, CACHE_LINE, launch->scratch_bytes))
     return POOLING_OUT_OF_MEMORY;
@@ -23,27 +23,27 @@ static int32_t run_share(const PoolingLaunch *launch, int64_t share, int64_t sha
   int64_t last = first + each + (share < spare);
   int32_t status = POOLING_OK, *status_address = &status;
   const int64_t *sizes = launch->sizes;
-  void *arguments[] = {&sizes,   &source,         &companion, &result, &indices,
-                       &scratch, &status_address, &first,     &last};
+  void *arguments[] = {&sizes,   &call.source,    &call.companion, &call.result, &call.indices,
+                       &scratch, &status_address, &first,          &last};
   if (first < last)
     launch->kernel(arguments);
   free(scratch);
   return status;
 }
 
-int32_t pooling_launch(const PoolingLaunch *launch, int32_t threads, const void *source,
-                       const void *companion, void *result, void *indices) {
-  if (threads <= 1 || launch->useful_threads <= 1)
-    return run_share(launch, 0, 1, source, companion, result, indices);
+int32_t pooling_launch(const PoolingCall *call) {
+  const PoolingLaunch *launch = call->launch;
+  if (call->threads <= 1 || launch->useful_threads <= 1)
+    return run_share(*call, 0, 1);
   int32_t status = POOLING_OK;
   /* Always the whole team: libgomp ends and restarts threads when a team's size changes. */
-#pragma omp parallel num_threads(threads) reduction(| : status)
+#pragma omp parallel num_threads(call->threads) reduction(| : status)
   {
     int64_t shares = omp_get_num_threads();
     if (shares > launch->useful_threads)
       shares = launch->useful_threads;
     if (omp_get_thread_num() < shares)
-      status = run_share(launch, omp_get_thread_num(), shares, source, companion, result, indices);
+      status = run_share(*call, omp_get_thread_num(), shares);
   }
   return status;
 }

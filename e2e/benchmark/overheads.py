@@ -1,5 +1,6 @@
 """The fixed costs: of a native call, of compiling a kernel, and of the pass."""
 
+import statistics
 import time
 
 import torch
@@ -8,9 +9,13 @@ import torch_mlir_pooling
 from torch_mlir_pooling import fx
 from torch_mlir_pooling.backends.native.graph import replace_pooling
 from torch_mlir_pooling.importers.exported import FlatProgram
+from torch_mlir_pooling.importers.fx_graphs import pooling_name
 
 from .. import cases
 from .timing import THREADS, microseconds
+
+# The pass is timed on a module of this many copies of a row.
+_COPIES = 5
 
 
 def _seconds(function, *arguments) -> float:
@@ -29,12 +34,15 @@ def measure(rows: list[cases.Case]) -> dict[str, str]:
     for case in rows:
         tensors = cases.inputs(case)
         program = torch.export.export(cases.module(case, tensors), tensors)
-        module = fx.export_and_import(program)
-        ops = str(module).count("pool")
-        passes.append(_seconds(torch_mlir_pooling.lower_pooling, module) / ops)
-        kernels.append(_seconds(replace_pooling, FlatProgram(program).module, True) / ops)
+        flat = FlatProgram(program).module
+        ops = sum(bool(pooling_name(node.target)) for node in flat.graph.nodes)
+        copies = cases.Together([cases.module(case, tensors)] * _COPIES)
+        module = fx.export_and_import(copies, *(cases.inputs(case) for _ in range(_COPIES)))
+        passes.append(_seconds(torch_mlir_pooling.lower_pooling, module) / (ops * _COPIES))
+        kernels.append(_seconds(replace_pooling, flat, True) / ops)
     return {
         "a native call on 16 elements": f"{microseconds(lambda: compiled(x)):.1f} us",
         "compiling a kernel, slowest row": f"{max(kernels):.2f} s",
+        "the pass for one op, median row": f"{statistics.median(passes) * 1e3:.1f} ms",
         "the pass for one op, slowest row": f"{max(passes) * 1e3:.1f} ms",
     }

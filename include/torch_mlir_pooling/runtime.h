@@ -26,9 +26,16 @@ typedef struct {
   int64_t scratch_bytes; /* for each thread */
 } PoolingLaunch;
 
-/* Spreads a launch over at most `threads` OpenMP threads, and returns its status. */
-int32_t pooling_launch(const PoolingLaunch *launch, int32_t threads, const void *source,
-                       const void *companion, void *result, void *indices);
+/* A launch with its buffers. The companion is a scatter's indices, or fractional samples. */
+typedef struct {
+  const PoolingLaunch *launch;
+  int64_t threads;
+  const void *source, *companion;
+  void *result, *indices;
+} PoolingCall;
+
+/* Spreads a call over at most `threads` OpenMP threads, and returns its status. */
+int32_t pooling_launch(const PoolingCall *call);
 
 /* Calls `function(arguments)` such that pooling_fail returns here, with its code. What the function
    allocates, its results among it, lives until this thread calls pooling_release. */

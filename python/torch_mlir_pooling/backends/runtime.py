@@ -3,9 +3,12 @@
 import ctypes
 import functools
 import importlib.resources
+import struct
 import sys
 
 OUT_OF_MEMORY = -1
+# A `PoolingCall`. Packing one is faster than having ctypes convert six arguments.
+CALL = struct.Struct("PqPPPP")
 
 
 class Launch(ctypes.Structure):
@@ -24,7 +27,5 @@ def library() -> ctypes.CDLL:
     suffix = "dylib" if sys.platform == "darwin" else "so"
     path = importlib.resources.files(__package__) / f"libpooling_runtime.{suffix}"
     runtime = ctypes.CDLL(str(path))
-    pointer = ctypes.c_void_p
-    runtime.pooling_launch.argtypes = (pointer, ctypes.c_int32, pointer, pointer, pointer, pointer)
-    runtime.pooling_call_guarded.argtypes = (pointer, pointer)
+    runtime.pooling_call_guarded.argtypes = (ctypes.c_void_p, ctypes.c_void_p)
     return runtime

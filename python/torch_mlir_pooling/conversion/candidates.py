@@ -18,9 +18,6 @@ from .torch_values import Item, declared, name_of, producer, users
 _ATEN = "torch.aten."
 _ONNX = "onnx."
 
-# The ops that a pattern has to look at. Unregistered ones arrive as `torch.operator`.
-ROOTS = ("torch.operator", *(_ATEN + name for name in aten.OPS))
-
 
 @dataclass(frozen=True)
 class Port:

@@ -13,7 +13,7 @@ from ..planner import linalg as planner
 from ..report import Entry, Report, entry_for
 from ..traversal import find_ops
 from .bridge import load_dialects
-from .candidates import ROOTS, Candidate, Port, is_pooling, recognise
+from .candidates import Candidate, Port, is_pooling, recognise
 from .neighbours import fold_neighbours
 from .rewrite import emit_replacement, erase_replaced
 from .torch_values import name_of
@@ -107,9 +107,8 @@ def _rewrite(
 
     with root.context:
         patterns = rewrite.RewritePatternSet()
-        for name in ROOTS:
-            if root.context.is_registered_operation(name):
-                patterns.add(name, pattern)
+        for name in {op.name for op in accepted}:
+            patterns.add(name, pattern)
         rewrite.walk_and_apply_patterns(root, patterns.freeze())
     for port, value in replacements:
         port.value.replace_all_uses_with(value)

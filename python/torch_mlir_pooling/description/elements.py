@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from functools import cached_property
 
 
 class Element(enum.Enum):
@@ -21,25 +22,25 @@ class Element(enum.Enum):
     def __str__(self) -> str:
         return self.value
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return "float" in self.value
 
-    @property
+    @cached_property
     def bits(self) -> int:
         return int(self.name.lstrip("BFIU"))
 
-    @property
+    @cached_property
     def widened(self) -> Element:
         """The type to compute in: half types are too coarse to hold a partial result."""
         return Element.F32 if self.is_float and self.bits == 16 else self
 
-    @property
+    @cached_property
     def lowest(self) -> float:
         if self.is_float:
             return float("-inf")
         return 0 if self is Element.U8 else -(1 << (self.bits - 1))
 
-    @property
+    @cached_property
     def highest(self) -> float:
         return float("inf") if self.is_float else self.lowest + (1 << self.bits) - 1

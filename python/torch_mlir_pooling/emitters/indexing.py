@@ -1,6 +1,8 @@
 """Sizes as IR. Here a symbol's handle is a value of type `index` or `i1`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 
 from torch_mlir import ir
@@ -27,6 +29,19 @@ _BUILDERS: dict[str, Callable[..., ir.Value]] = {
 }
 
 
+_shared: ContextVar[dict[Size, ir.Value]] = ContextVar("shared")
+
+
+@contextmanager
+def sharing() -> Iterator[None]:
+    """Emit each size only once, for as long as all code goes into one block."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
 def _scalar_leaf(value: int | ir.Value) -> ir.Value:
     if isinstance(value, int):
         # A bound that would wrap belongs to an op that its rules refuse at run time.
@@ -38,7 +53,7 @@ def indices(
     sizes: Sequence[Size], leaf: Callable[[int | ir.Value], ir.Value] = _scalar_leaf
 ) -> list[ir.Value]:
     """Emit several sizes, sharing their common parts. `leaf` makes the constants and symbols."""
-    emitted: dict[Size, ir.Value] = {}
+    emitted = _shared.get({}) if leaf is _scalar_leaf else {}
 
     def emit(size: Size) -> ir.Value:
         if size not in emitted:

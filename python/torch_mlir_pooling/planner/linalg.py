@@ -107,7 +107,10 @@ def _separable(pooling: Pooling) -> Stages | None:
             return Stage(numbers, Form.MAPS if all(map(_is_mappable, group)) else Form.LOOPS)
         # A gather is contiguous, and so fast, on every axis but the last.
         shifts = all(_is_mappable(a) and _is_dense(a) for a in group) and not pooling.has_indices
-        return Stage(numbers, Form.SHIFTS if shifts and numbers == (last,) else Form.GATHER)
+        is_wide = most_taps(group) > _FEW_TAPS and _is_dense(axes[last])
+        return Stage(
+            numbers, Form.SHIFTS if shifts and (is_wide or last in numbers) else Form.GATHER
+        )
 
     together = _is_unrollable(axes[:-1])
     stages = [stage(*outer)] if together else [stage(number) for number in outer]

@@ -1,6 +1,7 @@
 """A PyTorch model, compiled."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from .signature import Signature
 
 _REMEMBERED_SHAPES = 1024
 _INTEGER_OF_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_key = operator.attrgetter("shape", "dtype", "is_cpu", "layout")
 
 
 class CompiledModel:
@@ -34,7 +36,7 @@ class CompiledModel:
         self.report = report
         self._run = run
         self._signature = signature
-        self._accepted: set[tuple[Any, ...]] = set()
+        self._accepted: set[Any] = set()
         self._input_tree, self._output_tree = program.call_spec
         positional, named = self._input_tree.children()
         self._keywords = list(named.context)
@@ -45,21 +47,21 @@ class CompiledModel:
         # This path is a good part of a small kernel's call, hence the shortcuts.
         if named or not self._takes_leaves:
             inputs = self._flatten(inputs, named)
-        key: tuple[Any, ...] = ()
-        for value in inputs:
-            if isinstance(value, torch.Tensor):
-                key += (value.shape, value.dtype, value.is_cpu, value.layout)
-                if value.requires_grad:
-                    inputs = tuple(v.detach() if v is value else v for v in inputs)
-            else:
-                key += (type(value), repr(value))
-        if not key or key not in self._accepted:
+        lone = inputs[0] if len(inputs) == 1 and type(inputs[0]) is torch.Tensor else None
+        if lone is None or lone.requires_grad or _key(lone) not in self._accepted:
+            inputs = self._checked(inputs)
+        outputs = self._run(*inputs)
+        return outputs[0] if self._returns_leaf else self._output_tree.unflatten(outputs)
+
+    def _checked(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        keys = [_key(v) if isinstance(v, torch.Tensor) else repr(v) for v in inputs]
+        key = keys[0] if len(keys) == 1 else tuple(keys)
+        if key not in self._accepted:
             self._signature.check(inputs)
             if len(self._accepted) >= _REMEMBERED_SHAPES:
                 self._accepted.clear()
             self._accepted.add(key)
-        outputs = self._run(*inputs)
-        return outputs[0] if self._returns_leaf else self._output_tree.unflatten(outputs)
+        return tuple([v.detach() if getattr(v, "requires_grad", False) else v for v in inputs])
 
     def _flatten(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         if set(named) == set(self._keywords):

@@ -41,7 +41,7 @@ def _in_order(op: NativeOp, tensors: Sequence[torch.Tensor], integers: Sequence[
 
 
 def _run(key: str, tensors: Sequence[torch.Tensor], integers: Sequence[int]) -> list[torch.Tensor]:
-    return _ops[key](*_in_order(_ops[key], tensors, integers))
+    return list(_ops[key].run(*_in_order(_ops[key], tensors, integers)))
 
 
 def _trace(

@@ -21,9 +21,7 @@ _VIEWS = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
 
 
 def call_directly(graph: Graph, op: NativeOp, values: Sequence[Node]) -> Node:
-    # FX names a target by these attributes in the code that it generates.
-    op.__name__ = f"native_{op.call.name}"  # type: ignore[attr-defined]
-    return graph.call_function(op, tuple(values))
+    return graph.call_function(op.run, tuple(values), name=f"native_{op.call.name}")
 
 
 def replace_pooling(

@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -20,6 +20,8 @@ from .jit import Kernel, kernel_for
 
 _REMEMBERED_SHAPES = 256
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+_Runner = Callable[[Sequence[Any]], Sequence[torch.Tensor]]
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,7 @@ class Sizes(dict[Any, Size]):
         return value if handle[1] is None else value.shape[handle[1]]
 
 
-class _Prepared(NamedTuple):
-    launch: runtime.Launch
-    address: int
-    # The operands that need a dense copy first, with its format.
-    copies: tuple[tuple[int, torch.memory_format], ...]
-    # For each result, a function that allocates it.
-    allocators: tuple[Callable[[], torch.Tensor], ...]
-
-
 class NativeOp:
-    """Takes the call's run-time values in order, and returns a tuple of results."""
-
     def __init__(self, call: Call, location: str, strategy: str | None = None) -> None:
         self.call = call
         self.location = location
@@ -76,29 +67,22 @@ class NativeOp:
         self._operands = [slots[position] for position in match.operands]
         # The result takes its memory format from `self`, which a gradient does not otherwise read.
         self._model = slots[aten.OPS[call.name][0].parameters.index("self")]
-        self._prepared: dict[tuple[Any, ...], _Prepared] = {}
-        self._launch = runtime.library().pooling_launch
+        self._runners: dict[Any, _Runner] = {}
 
-    def __call__(self, *values: Any) -> list[torch.Tensor]:
-        key: tuple[Any, ...] = ()
-        for value in values:
-            key += (value,) if type(value) is int else (value.shape, value.stride())
-        _, launch, copies, allocators = self._prepared.get(key) or self._prepare(key, values)
-        operands = [values[slot] for slot in self._operands]
-        for position, layout in copies:
-            operands[position] = operands[position].contiguous(memory_format=layout)
-        results = [allocate() for allocate in allocators]
-        status = self._launch(
-            launch,
-            torch.get_num_threads(),
-            operands[0].data_ptr(),
-            operands[-1].data_ptr(),
-            results[0].data_ptr(),
-            results[-1].data_ptr(),
-        )
-        if status:
-            raise self._failure(status, operands[-1], results[0])
-        return results
+    def run(self, *values: Any) -> Sequence[torch.Tensor]:
+        """The results for the call's run-time values, given in order."""
+        # Python's overhead is most of a small call, hence the path for a lone tensor.
+        key: Any
+        if len(values) == 1:
+            key = values[0].shape, values[0].stride()
+        else:
+            key = tuple([v if type(v) is int else (v.shape, v.stride()) for v in values])
+        run = self._runners.get(key)
+        if run is None:
+            if len(self._runners) >= _REMEMBERED_SHAPES:
+                self._runners.clear()
+            run = self._runners[key] = self._prepare(values)
+        return run(values)
 
     def layout(self, values: Sequence[Any]) -> torch.memory_format:
         """The memory format of the results, which follows the input's as in PyTorch."""
@@ -112,7 +96,8 @@ class NativeOp:
         problem, sizes = canonical(self.pooling, channels_last=layout != torch.contiguous_format)
         return kernel_for(problem, len(sizes), self._strategy), sizes
 
-    def _prepare(self, key: tuple[Any, ...], values: Sequence[Any]) -> _Prepared:
+    def _prepare(self, values: Sequence[Any]) -> _Runner:
+        """Check the call for these sizes and strides, and bind its kernel to them."""
         known = Sizes(values)
         try:
             pooling = self.call.describe(known).pooling
@@ -121,22 +106,43 @@ class NativeOp:
         layout = self.layout(values)
         kernel, sizes = self.kernel(layout)
         launch = kernel.bind(substitute(sizes, known))
-        formats = [layout, torch.contiguous_format if pooling.is_fractional else layout]
-        copies = tuple(
-            (position, formats[position])
-            for position, slot in enumerate(self._operands)
-            if not values[slot].is_contiguous(memory_format=formats[position])
-        )
-        allocators = tuple(
+        source_slot, companion_slot = self._operands[0], self._operands[-1]
+        companion_layout = torch.contiguous_format if pooling.is_fractional else layout
+        is_dense = values[source_slot].is_contiguous(memory_format=layout)
+        new_result, *new_indices = (
             _allocator(pooling.result_shape, getattr(torch, element.value), layout)
             for element in pooling.result_elements
         )
-        if len(self._prepared) >= _REMEMBERED_SHAPES:
-            self._prepared.clear()
-        prepared = self._prepared[key] = _Prepared(
-            launch, ctypes.addressof(launch), copies, allocators
+        start, pack, threads = (
+            runtime.library().pooling_launch,
+            runtime.CALL.pack,
+            torch.get_num_threads,
         )
-        return prepared
+        address = ctypes.addressof(launch)
+
+        def run(values: Sequence[Any]) -> Sequence[torch.Tensor]:
+            source, companion = values[source_slot], None
+            if not is_dense:
+                source = source.contiguous(memory_format=layout)
+            if companion_slot != source_slot:
+                companion = values[companion_slot].contiguous(memory_format=companion_layout)
+            results: Sequence[torch.Tensor] = (
+                (new_result(), new_indices[0]()) if new_indices else (new_result(),)
+            )
+            call = pack(
+                address,
+                threads(),
+                source.data_ptr(),
+                0 if companion is None else companion.data_ptr(),
+                results[0].data_ptr(),
+                results[1].data_ptr() if new_indices else 0,
+            )
+            if status := start(call):
+                raise self._failure(status, values[companion_slot], results[0])
+            return results
+
+        run.launch = launch  # type: ignore[attr-defined]  # keeps `address` valid
+        return run
 
     @property
     def _context(self) -> str:

@@ -19,7 +19,7 @@ from ...description.sizes import Condition, Shape, Size, maximum
 from ...planner.linalg import Form
 from .. import arithmetic
 from ..control import State, choose
-from ..indexing import let
+from ..indexing import sharing
 from ..reducers import Reducer
 from ..window_loops import fold_window
 from .generic import Affine, Input, Iteration, generic, tabulate
@@ -91,10 +91,10 @@ def _gather(reduction: Reduction) -> list[Tensor]:
         rereads = (
             reducer.pooling.operation == Max() and axis.dilation == 1 and not axis.may_be_empty
         )
-        if rereads and isinstance(axis, Sliding):
-            return [(let(position), True) for position, _ in found]
-        return [(let(position), let(real)) for position, real in found]  # type: ignore[misc]
+        always = rereads and isinstance(axis, Sliding)
+        return [(position, always or real) for position, real in found]
 
+    @sharing()
     def body(at: Iteration) -> State:
         per_axis = [taps(axis, at.point[dimension]) for dimension, axis in reduction.axes.items()]
         identity = reducer.identity()
