@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import sympy
 import torch
 from torch.export import ExportedProgram
 
@@ -61,9 +60,10 @@ class Signature:
         remaining = declared.xreplace(bound)
         if isinstance(remaining, int) or not remaining.free_symbols:
             return None if remaining == found else f"must be {remaining}"
-        (unknown,) = remaining.free_symbols
-        # Export allows only `a * symbol + b`.
-        offset, factor = remaining.xreplace({unknown: 0}), sympy.diff(remaining, unknown)
+        unknown = min(remaining.free_symbols, key=str)
+        offset, factor = remaining.subs(unknown, 0), remaining.coeff(unknown)
+        if not (factor and offset.is_number and remaining == factor * unknown + offset):
+            return None  # not `a * symbol + b`, so the graph's own assertions check it
         bound[unknown], rest = divmod(found - int(offset), int(factor))
         if rest:
             return f"must have the form {declared}"

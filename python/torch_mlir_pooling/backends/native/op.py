@@ -118,7 +118,6 @@ class NativeOp:
             runtime.CALL.pack,
             torch.get_num_threads,
         )
-        address = ctypes.addressof(launch)
 
         def run(values: Sequence[Any]) -> Sequence[torch.Tensor]:
             source, companion = values[source_slot], None
@@ -130,7 +129,7 @@ class NativeOp:
                 (new_result(), new_indices[0]()) if new_indices else (new_result(),)
             )
             call = pack(
-                address,
+                ctypes.addressof(launch),
                 threads(),
                 source.data_ptr(),
                 0 if companion is None else companion.data_ptr(),
@@ -141,7 +140,6 @@ class NativeOp:
                 raise self._failure(status, values[companion_slot], results[0])
             return results
 
-        run.launch = launch  # type: ignore[attr-defined]  # keeps `address` valid
         return run
 
     @property
