@@ -57,11 +57,13 @@ def _draw(random: Random, family: str) -> Case:
         quantize = [scales[0], random.choice([0, 7]), scales[1], random.choice([0, 7, 100])]
     elif family in ("avg_pool", "max_pool") and not grad and chance(0.2):
         dtype = random.choice(_INTEGERS) if family == "max_pool" else "int64"
-    args = _arguments(random, family, lengths, may_be_empty=not (grad or quantize))
+    args = _arguments(random, family, lengths, may_be_empty=not grad)
     # PyTorch differentiates a global adaptive average as a mean, with no pooling op.
     grad = grad and not (family == "adaptive_avg_pool" and set(args[0]) == {1})
     # PyTorch cannot trace this gradient with symbolic sizes.
     is_static = grad and family == "fractional_max_pool" and rank == 3
+    if quantize and family == "max_pool":
+        args[3] = [1]  # a dilated window over a dynamic axis may be empty, and then is not fused
     fills = ["normal"] * 3 + ["ties"] + ["nan", "neginf", "inf"] * (family != "lp_pool")
     return Case(
         f"{family}{rank}d",

@@ -47,6 +47,10 @@ void pooling_release(void);
 void *_mlir_memref_to_llvm_alloc(size_t bytes);
 void _mlir_memref_to_llvm_free(void *memory);
 
+/* The bfloat16 is in the low bits of the result, since it is returned in a float register. */
+float __truncsfbf2(float value);
+float __truncdfbf2(double value);
+
 #ifdef __cplusplus
 }
 #endif

@@ -56,9 +56,8 @@ def test_shell_examples():
 
 def test_the_ir_in_the_readme_is_what_the_driver_prints():
     source = "e2e/data/videoresnet-avg-pool3d.mlir"
-    printed = shell(
-        f"torch-mlir-pooling-opt {source} --convert-torch-pooling-to-linalg --mlir-print-local-scope"
-    )
+    flags = "--convert-torch-pooling-to-linalg --mlir-print-local-scope"
+    printed = shell(f"torch-mlir-pooling-opt {source} {flags}")
     for block, whole in zip(
         blocks("README.md", "mlir"), [(ROOT / source).read_text(), printed], strict=True
     ):

@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[2] / "python" / "torch_mlir_pooling"
 # Each layer may import those on earlier lines.
 LAYERS = [
     ["errors"],
-    ["description", "extras", "diagnostics", "traversal"],
+    ["description", "extras", "diagnostics", "resources", "traversal"],
     ["frontends", "planner", "report", "pipeline"],
     ["emitters"],
     ["conversion", "builder"],

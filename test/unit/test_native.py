@@ -51,6 +51,17 @@ KERNEL_CASES = [
     ("spans", Case("adaptive_max_pool2d", [3, 5, 7, 7], [[1, 1]], fill="inf")),
     ("spans", Case("adaptive_avg_pool2d", [2, 3, 23, 31], [[1, 1]], dtype="int8", quantize=INT8)),
     ("fills", Case("adaptive_avg_pool2d", [2, 2, 5, 700], [[2, 9]], grad=True, dynamic=[3])),
+    (
+        "fills",
+        Case(
+            "adaptive_avg_pool2d",
+            [1, 2, 6, 50],
+            [[7, 46]],
+            dtype="bfloat16",
+            grad=True,
+            dynamic=[3],
+        ),
+    ),
     ("fills", Case("avg_pool2d", [2, 3, 7, 7], [[7, 7]], grad=True)),
     (
         "channels",

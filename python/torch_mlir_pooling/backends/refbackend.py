@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch_mlir import ir
 from torch_mlir.dialects import arith, func, scf
-from torch_mlir.execution_engine import ExecutionEngine
 
-from ..errors import CompilationError, ExecutionError
+from ..errors import ExecutionError
 from ..pipeline import run_passes
+from ..resources import is_resource, resource_bytes
 from ..traversal import find_ops
 from . import runtime
 from .arrays import Executable, Operand, entry_function, storage_dtype
@@ -37,7 +38,6 @@ _TO_LLVM = ",".join(
         "finalize-memref-to-llvm{use-generic-functions},convert-to-llvm,reconcile-unrealized-casts",
     ]
 )
-_SUPPORT = ("pooling_fail", "_mlir_memref_to_llvm_alloc", "_mlir_memref_to_llvm_free")
 _SCALARS = {"i1": ctypes.c_bool, "i64": ctypes.c_int64, "f64": ctypes.c_double}
 
 
@@ -53,9 +53,9 @@ def compile_module(module: ir.Module) -> Executable:
             for kind in signature.inputs
         ]
         run_passes(module, _TO_LOOPS, "the refbackend's bufferization")
-        messages = _make_checks_recoverable(module)
+        messages, weights = _make_checks_recoverable(module), _extract_weights(module)
         run_passes(module, _TO_LLVM, "the refbackend's lowering to LLVM")
-    return _Program(module, name, signature, messages)
+    return _Program(module, name, signature, messages, weights)
 
 
 def _make_checks_recoverable(module: ir.Module) -> list[str]:
@@ -77,6 +77,19 @@ def _make_checks_recoverable(module: ir.Module) -> list[str]:
     return messages
 
 
+def _extract_weights(module: ir.Module) -> dict[str, NDArray[Any]]:
+    """Make the resource globals external. LLVM would emit them one element at a time."""
+    weights = {}
+    for op in find_ops(module.operation, lambda op: op.name == "memref.global"):
+        if "initial_value" in op.attributes and is_resource(op.attributes["initial_value"]):
+            data = resource_bytes(op.attributes["initial_value"])
+            weights[op.attributes["sym_name"].value] = np.frombuffer(data, np.uint8).copy()
+            for name in ("initial_value", "sym_visibility", "alignment"):
+                if name in op.attributes:
+                    del op.attributes[name]
+    return weights
+
+
 def _c_type(kind: ir.Type) -> Any:
     """A scalar, or a memref descriptor: two pointers, an offset, the sizes and the strides."""
     if isinstance(kind, ir.ShapedType):
@@ -86,16 +99,17 @@ def _c_type(kind: ir.Type) -> Any:
 
 class _Program:
     def __init__(
-        self, module: ir.Module, name: str, signature: ir.FunctionType, messages: Sequence[str]
+        self,
+        module: ir.Module,
+        name: str,
+        signature: ir.FunctionType,
+        messages: Sequence[str],
+        weights: dict[str, NDArray[Any]],
     ) -> None:
         self._runtime = runtime.library()
-        self._engine = ExecutionEngine(module, opt_level=2)
-        for symbol in _SUPPORT:
-            address = ctypes.cast(getattr(self._runtime, symbol), ctypes.c_void_p).value
-            self._engine.raw_register_runtime(symbol, ctypes.c_void_p(address))
-        self._function = self._engine.raw_lookup(f"_mlir_ciface_{name}")
-        if not self._function:
-            raise CompilationError("the refbackend cannot link the program: a symbol is missing")
+        self._weights = weights
+        addresses = {symbol: array.ctypes.data for symbol, array in weights.items()}
+        self._engine, self._function = runtime.jit(module, f"_mlir_ciface_{name}", addresses)
         self._messages = messages
         self._input_types = [_c_type(kind) for kind in signature.inputs]
         self._result_dtypes = [

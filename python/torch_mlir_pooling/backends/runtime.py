@@ -5,10 +5,23 @@ import functools
 import importlib.resources
 import struct
 import sys
+from collections.abc import Mapping
+
+from torch_mlir import ir
+from torch_mlir.execution_engine import ExecutionEngine
+
+from ..errors import CompilationError
 
 OUT_OF_MEMORY = -1
 # A `PoolingCall`. Packing one is faster than having ctypes convert six arguments.
 CALL = struct.Struct("PqPPPP")
+_FOR_COMPILED_CODE = (
+    "pooling_fail",
+    "_mlir_memref_to_llvm_alloc",
+    "_mlir_memref_to_llvm_free",
+    "__truncsfbf2",
+    "__truncdfbf2",
+)
 
 
 class Launch(ctypes.Structure):
@@ -29,3 +42,20 @@ def library() -> ctypes.CDLL:
     runtime = ctypes.CDLL(str(path))
     runtime.pooling_call_guarded.argtypes = (ctypes.c_void_p, ctypes.c_void_p)
     return runtime
+
+
+def jit(
+    module: ir.Module, entry: str, data: Mapping[str, int] | None = None
+) -> tuple[ExecutionEngine, int]:
+    """Compile LLVM-dialect IR against the runtime and the addresses in `data`.
+
+    Returns the engine, which owns the code, and the address of `entry` as a `PoolingFunction`.
+    """
+    engine = ExecutionEngine(module, opt_level=2)
+    symbols = {name: getattr(library(), name) for name in _FOR_COMPILED_CODE} | dict(data or {})
+    for name, address in symbols.items():
+        engine.raw_register_runtime(name, ctypes.cast(address, ctypes.c_void_p))
+    function = engine.raw_lookup(entry)
+    if not function:
+        raise CompilationError("the compiled code cannot be linked: a symbol is missing")
+    return engine, function

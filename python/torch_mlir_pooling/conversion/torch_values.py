@@ -10,6 +10,7 @@ from torch_mlir import ir
 from ..description.elements import Element
 from ..description.sizes import Size, symbol
 from ..frontends.call import Argument, Opaque, TensorSpec
+from ..resources import is_resource, resource_bytes
 
 ELEMENTS = {
     "f64": Element.F64,
@@ -143,8 +144,8 @@ def contents(value: ir.Value, most: int = 16) -> list[Any] | None:
     if count > most:
         return None
     attribute = op.attributes[key]
-    if str(attribute).startswith("dense_resource"):
-        return _resource_contents(op, declared(value)[1], count)
+    if is_resource(attribute):
+        return _decoded(resource_bytes(attribute), declared(value)[1], count)
     if not isinstance(attribute, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
         return None
     if attribute.is_splat:
@@ -152,16 +153,8 @@ def contents(value: ir.Value, most: int = 16) -> list[Any] | None:
     return [attribute[position] for position in range(count)]
 
 
-def _resource_contents(op: ir.Operation, element: object, count: int) -> list[Any] | None:
-    """The bindings cannot read a resource, but a module of this op alone prints it in full."""
+def _decoded(data: bytes, element: object, count: int) -> list[Any] | None:
     if not isinstance(element, Element) or element is Element.BF16:
         return None
-    with op.context, ir.Location.unknown():
-        holder = ir.Module.create()
-        op.clone(ir.InsertionPoint(holder.body))
-    # The first four bytes are the blob's alignment.
-    blob = re.search(r'"0x[0-9A-F]{8}([0-9A-F]*)"', holder.operation.get_asm())
-    data = bytes.fromhex(blob[1]) if blob else b""
-    if len(data) != count * element.bits // 8:
-        return None
-    return list(np.frombuffer(data, element.value).tolist())
+    is_whole = len(data) == count * element.bits // 8
+    return list(np.frombuffer(data, element.value).tolist()) if is_whole else None

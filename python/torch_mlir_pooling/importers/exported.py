@@ -42,8 +42,8 @@ def export(model: object, example_inputs: Sequence[Any], dynamic_shapes: Any) ->
         torch.export.export, model, tuple(example_inputs), dynamic_shapes=dynamic_shapes
     )
     if dynamic_shapes is not None:
-        # Otherwise export assumes that no size is 1, not even a pool's output, and bounds the inputs
-        # to match. Not every model can be traced without that assumption.
+        # Otherwise export assumes that no size is 1, not even a pool's output, and bounds the
+        # inputs to match. Not every model can be traced without that assumption.
         with contextlib.suppress(Exception), shape_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
             return trace()
     try:

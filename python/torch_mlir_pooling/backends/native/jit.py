@@ -17,11 +17,11 @@ from ...description.pooling import Scatter
 from ...description.sizes import product, substitute
 from ...emitters.reducers import reducer_for
 from ...emitters.vector.kernel import ENTRY, emit_kernel
-from ...errors import CompilationError, InputError
+from ...errors import InputError
 from ...pipeline import run_passes
 from ...planner import native as planner
 from ...planner.canonical import Problem
-from ..runtime import Launch
+from .. import runtime
 
 VECTOR_BITS_VARIABLE = "TORCH_MLIR_POOLING_VECTOR_BITS"
 _VECTOR_BITS = {"AVX512": 512, "AVX2": 256, "SVE256": 256}
@@ -50,7 +50,7 @@ class Kernel:
     engine: ExecutionEngine
     address: int
 
-    def bind(self, sizes: Sequence[Any]) -> Launch:
+    def bind(self, sizes: Sequence[Any]) -> runtime.Launch:
         """A launch for these values of the problem's symbols."""
         values = dict(enumerate(sizes))
         problem = substitute(self.problem, values)
@@ -64,7 +64,7 @@ class Kernel:
             units = 0
         threads = min(units, elements // _ELEMENTS_PER_THREAD)
         array = (ctypes.c_int64 * len(sizes))(*sizes)
-        return Launch(self.address, array, units, threads, self.plan.scratch_bytes)
+        return runtime.Launch(self.address, array, units, threads, self.plan.scratch_bytes)
 
 
 _kernels: dict[tuple[Problem, int, str | None], Kernel] = {}
@@ -91,8 +91,4 @@ def _compile(problem: Problem, plan: planner.Plan, symbols: int) -> Kernel:
     with _context(), ir.Location.unknown():
         module = emit_kernel(problem, plan, symbols)
         run_passes(module, _TO_LLVM, "lowering a native kernel")
-        engine = ExecutionEngine(module, opt_level=2)
-    address = engine.raw_lookup(ENTRY)
-    if not address:
-        raise CompilationError("a native kernel cannot be linked: a symbol is missing")
-    return Kernel(problem, plan, engine, address)
+    return Kernel(problem, plan, *runtime.jit(module, ENTRY))

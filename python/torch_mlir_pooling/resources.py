@@ -1,0 +1,18 @@
+"""Reading a `dense_resource` attribute, for which the bindings have no accessor."""
+
+from torch_mlir import ir
+
+_ALIGNMENT_DIGITS = 8
+
+
+def is_resource(attribute: ir.Attribute) -> bool:
+    is_dense = isinstance(attribute, ir.DenseElementsAttr)
+    return not is_dense and str(attribute).startswith("dense_resource")
+
+
+def resource_bytes(attribute: ir.Attribute) -> bytes:
+    """The contents, or nothing if they were elided. A module that holds a resource prints it."""
+    holder = ir.Module.create(ir.Location.unknown(attribute.context))
+    holder.operation.attributes["holder.resource"] = attribute
+    digits = holder.operation.get_asm().partition(': "0x')[2].partition('"')[0]
+    return bytes.fromhex(digits[_ALIGNMENT_DIGITS:])
