@@ -90,6 +90,12 @@ KERNEL_CASES = [
         ),
     ),
     ("scatter", Case("max_pool2d", [1, 1, 600, 600], [[2, 2]], dtype="bfloat16", grad=True)),
+    (
+        "scatter",
+        Case(
+            "fractional_max_pool2d", [2, 3, 5, 9], [[2, 3], [2, 4]], grad=True, channels_last=True
+        ),
+    ),
     ("scalar", Case("fractional_max_pool2d", [2, 3, 9, 11], [[2, 3], [4, 5]], INDICES)),
 ]
 

@@ -107,7 +107,8 @@ class NativeOp:
         kernel, sizes = self.kernel(layout)
         launch = kernel.bind(substitute(sizes, known))
         source_slot, companion_slot = self._operands[0], self._operands[-1]
-        companion_layout = torch.contiguous_format if pooling.is_fractional else layout
+        # Indices lie like the values that they go with, and fractional samples have no layout.
+        companion_layout = layout if pooling.is_backward else torch.contiguous_format
         is_dense = values[source_slot].is_contiguous(memory_format=layout)
         new_result, *new_indices = (
             _allocator(pooling.result_shape, getattr(torch, element.value), layout)
