@@ -1,5 +1,6 @@
 """The models of the end-to-end harness, each as a subject that also yields its pools' outputs."""
 
+import logging
 import tempfile
 import warnings
 from pathlib import Path
@@ -114,7 +115,11 @@ def int8_r3d_18():
             input_names=["clip"],
             dynamo=False,
         )
-        quantization.quantize_static(exact, quantized, Clips())
+        logging.disable(logging.WARNING)  # the quantizer has advice for every bias
+        try:
+            quantization.quantize_static(exact, quantized, Clips())
+        finally:
+            logging.disable(logging.NOTSET)
         return onnx_subjects.subject(quantized, ())
 
 

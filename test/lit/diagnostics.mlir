@@ -25,7 +25,7 @@ func.func @stride(%x: !torch.vtensor<[1,2,8,8],f32>) -> !torch.vtensor<[1,2,4,4]
   %int1 = torch.constant.int 1
   %dilation = torch.prim.ListConstruct %int1 : (!torch.int) -> !torch.list<int>
   %false = torch.constant.bool false
-  // expected-error @below {{stride is [2, 2, 2], but its length must be 0 or 1 or 2}}
+  // expected-error @below {{stride is [2, 2, 2], but its length must be 0, 1 or 2}}
   %y = torch.aten.max_pool2d %x, %kernel, %stride, %padding, %dilation, %false : !torch.vtensor<[1,2,8,8],f32>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.bool -> !torch.vtensor<[1,2,4,4],f32>
   return %y : !torch.vtensor<[1,2,4,4],f32>
 }

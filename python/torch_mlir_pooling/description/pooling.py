@@ -146,10 +146,16 @@ class Pooling:
         """The axes whose windows say which source elements make up a result element."""
         return tuple(map(transpose, self.axes)) if self.is_backward else self.axes
 
+    @property
+    def average(self) -> Average | None:
+        """The average that this pooling is, or is the gradient of."""
+        operation = self.operation.average if isinstance(self.operation, Spread) else self.operation
+        return operation if isinstance(operation, Average) else None
+
     def divisor(self, window: Sequence[Size]) -> Size:
         """What the sum of the window at these output coordinates is divided by."""
-        average = self.operation.average if isinstance(self.operation, Spread) else self.operation
-        assert isinstance(average, Average)
+        average = self.average
+        assert average is not None
         if average.divisor is not None:
             return average.divisor
         pairs = zip(self.axes, window, strict=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from .axes import Adaptive, Fractional, Sliding
-from .pooling import Average, Pooling, Spread
+from .pooling import Pooling
 from .sizes import Size
 
 
@@ -38,9 +38,8 @@ def window_text(pooling: Pooling) -> str:
 
 
 def divisor_text(pooling: Pooling) -> str:
-    operation = pooling.operation
-    average = operation.average if isinstance(operation, Spread) else operation
-    if not isinstance(average, Average):
+    average = pooling.average
+    if average is None:
         return "none"
     if average.divisor is not None:
         return f"fixed at {average.divisor}"

@@ -82,7 +82,7 @@ class Arguments:
         value = self._read(name)
         if not isinstance(value, Sequence):
             raise InvalidPoolingError(f"{name} is {value}, but must be a list of integers")
-        allowed = " or ".join(map(str, sorted(set(lengths))))
+        allowed = " or ".join(", ".join(map(str, sorted(set(lengths)))).rsplit(", ", 1))
         self.rules.require(
             len(value) in lengths, f"{name} is {list(value)}, but its length must be {allowed}"
         )

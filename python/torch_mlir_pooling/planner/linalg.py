@@ -146,7 +146,8 @@ def _preferences(pooling: Pooling, target: str, pools_innermost: bool) -> list[t
     """The strategies to try, the fastest first, each with the reason why it would be."""
     axes = pooling.gathering_axes
     taps = most_taps(axes)
-    few = taps <= _FEW_TAPS or sum(axis.most_taps != 1 for axis in axes) <= 1
+    pools_several_axes = sum(axis.most_taps != 1 for axis in axes) > 1
+    few = taps <= _FEW_TAPS or not pools_several_axes
     gathers_well = target == "gpu" or not pools_innermost
     plain = not (gathers_well or pooling.has_indices or pooling.is_backward)
     wanted = [
@@ -157,11 +158,7 @@ def _preferences(pooling: Pooling, target: str, pools_innermost: bool) -> list[t
         ("gather", isinstance(pooling.operation, Scatter), "each index lies in its own window"),
         ("gather", pooling.has_indices, "a small window, whose indices need no temporary"),
         ("gather", few and not pooling.is_backward, "a small window needs no padded copy"),
-        (
-            "separable",
-            sum(axis.most_taps != 1 for axis in axes) > 1 or pooling.is_backward,
-            "one axis at a time reads far fewer taps",
-        ),
+        ("separable", pools_several_axes or pooling.is_backward, "each axis alone has few taps"),
         ("gather", True, "a small window needs no padded copy"),
         ("window", target == "cpu" and taps < float("inf"), "the window is too long to unroll"),
         ("loops", True, "the windows are too long to unroll, or known only at run time"),

@@ -54,7 +54,7 @@ def _in_stages(pooling: Pooling, plan: Plan, source: Tensor, order: Order) -> li
     reducer, batch = reducer_for(pooling), len(pooling.batch)
     axes = pooling.gathering_axes
 
-    def lift(values: State, position: Shape, point: Shape = ()) -> State:
+    def lift(values: State, position: Shape, point: Shape) -> State:
         return reducer.lift(values[0], position[batch:])
 
     def keep(values: State, position: Shape, point: Shape) -> State:
@@ -67,7 +67,7 @@ def _in_stages(pooling: Pooling, plan: Plan, source: Tensor, order: Order) -> li
             source.shape,
             source.order,
             reducer.accumulators,
-            lambda at: lift(at.inputs, at.point),
+            lambda at: lift(at.inputs, at.point, at.point),
             [Input(source)],
         )
         lifted = True

@@ -76,8 +76,8 @@ def emit_scatter(
         windows,
         order,
         lambda at, _, point: _sent(reducer, at, point),
-        True,
-        True,
+        is_first=True,
+        is_last=True,
     )
     return emit_stage(reduction, form)
 

@@ -9,7 +9,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith
 
 from ...description.elements import Element
-from ...description.pooling import Average, Pooling, Spread
+from ...description.pooling import Pooling
 from ...description.sizes import Shape, Size, ceil_div, flatten, maximum, minimum, product
 from ...planner.native import Plan
 from ..arithmetic import convert
@@ -100,13 +100,8 @@ class Frame:
 
     def divisors(self, row: Sequence[Size], start: Size, lanes: int, element: Element) -> ir.Value:
         """The divisors of the `lanes` windows from `start` on, along the last axis."""
-        pooling = self.pooling
-        average = (
-            pooling.operation.average
-            if isinstance(pooling.operation, Spread)
-            else pooling.operation
-        )
-        assert isinstance(average, Average)
+        pooling, average = self.pooling, self.pooling.average
+        assert average is not None
         if average.divisor is not None:
             return as_element(average.divisor, element, lanes)
         pairs = zip(pooling.axes[:-1], row, strict=True)
