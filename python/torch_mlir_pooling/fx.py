@@ -11,12 +11,14 @@ import torch
 import torch_mlir.fx
 from torch.export import ExportedProgram
 from torch_mlir import ir
-from torch_mlir.compiler_utils import OutputType
+from torch_mlir.compiler_utils import OutputType, TorchMlirCompilerError
 from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks
 
 from .conversion.pooling_pass import lower_pooling
+from .errors import CompilationError
 from .importers.exported import decompose
 from .importers.literals import BufferLiterals
+from .pipeline import BACKEND_TO_LINALG, FX_TO_BACKEND, run_passes
 
 __all__ = ["OutputType", "export_and_import", "stateless_fx_import"]
 
@@ -102,8 +104,21 @@ def _lower(
     backend_legal_ops: list[str] | None,
     allow_non_finites: bool,
 ) -> ir.Module:
-    if output_type in (OutputType.TORCH, OutputType.LINALG_ON_TENSORS):
+    is_ours = output_type in (OutputType.TORCH, OutputType.LINALG_ON_TENSORS)
+    if is_ours:
         lower_pooling(module)
+    if is_ours and not (verbose or enable_ir_printing):
+        # torch-mlir would print all the weights before each pipeline, in case that one fails.
+        passes = FX_TO_BACKEND
+        if backend_legal_ops:
+            passes += f"{{backend-legal-ops={','.join(backend_legal_ops)}}}"
+        if output_type is OutputType.LINALG_ON_TENSORS:
+            passes += f",{BACKEND_TO_LINALG}{{allow-non-finites={allow_non_finites}}}"
+        try:
+            run_passes(module, passes, "torch-mlir's lowering of the other ops")
+        except CompilationError as error:
+            raise TorchMlirCompilerError(str(error)) from None
+        return module
     return torch_mlir.fx._module_lowering(
         verbose,
         enable_ir_printing,

@@ -105,6 +105,12 @@ def test_an_unsupported_op_stays_unless_strict(capsys):
         lower_pooling(module, strict=True)
 
 
+def test_a_list_that_is_changed_is_not_trusted():
+    change = "%c = torch.aten.append.t %v2, %v0 : !torch.list<int>, !torch.int -> !torch.list<int>"
+    report = lower_pooling(parse(average().replace("%r0 =", f"{change}\n%r0 =")))
+    assert "another op changes" in report.skipped[0].reason
+
+
 def test_an_unknown_strategy_is_refused():
     with pytest.raises(InputError, match=r"'fastest'.*window"):
         lower_pooling(parse(HEAD), strategy="fastest")
@@ -124,7 +130,10 @@ def test_the_ir_does_not_grow_with_the_kernel(strategy):
 
 def test_the_work_is_linear_in_the_number_of_ops():
     def python_calls(count):
-        module = parse("".join(average().replace("@main", f"@f{n}") for n in range(count)))
+        # The ops share their input and their lists.
+        *head, call, tail = average().rsplit("\n  ", 2)
+        copies = [call.replace("%r0", f"%r{n}") for n in range(count)]
+        module = parse("\n".join([*head, *copies, tail]))
         calls = []
         sys.setprofile(lambda *event: calls.append(None))
         report = lower_pooling(module)

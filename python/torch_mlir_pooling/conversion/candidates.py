@@ -13,7 +13,7 @@ from ..errors import InvalidPoolingError
 from ..frontends import aten, onnx
 from ..frontends.call import TensorSpec
 from . import torch_values
-from .torch_values import Item, declared, name_of, producer, users
+from .torch_values import Item, declared, is_read, name_of, producer
 
 _ATEN = "torch.aten."
 _ONNX = "onnx."
@@ -60,7 +60,7 @@ def recognise(op: ir.Operation) -> Candidate:
 
 
 def _wants_indices(op: ir.Operation) -> bool:
-    return len(op.results) == 2 and bool(users(op.results[1]))
+    return len(op.results) == 2 and is_read(op.results[1])
 
 
 def _in_order(value: ir.Value) -> Port:

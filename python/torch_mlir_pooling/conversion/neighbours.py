@@ -23,7 +23,7 @@ from .torch_values import (
 
 
 def fold_neighbours(candidate: Candidate, taken: Container[ir.Operation]) -> Candidate:
-    """Fold what can be folded, except the `taken` ops, which an earlier pooling replaces."""
+    """Fold what can be folded, except the `taken` ops."""
     # Permutes may stand on either side of the quantization ops.
     return _fold_permutes(_fold_quantization(_fold_permutes(candidate, taken)), taken)
 
@@ -73,7 +73,7 @@ def _shapes_agree(first: Sequence[object] | None, second: Sequence[object] | Non
 
 
 def _only_user(value: ir.Value) -> ir.Operation | None:
-    readers = users(value)
+    readers = list(users(value))
     return readers[0] if len(readers) == 1 and readers[0].operands[0] == value else None
 
 
@@ -90,7 +90,7 @@ def _fold_permutes(candidate: Candidate, taken: Container[ir.Operation]) -> Cand
 
     def downstream(port: Port) -> Port:
         op = _only_user(port.value)
-        if op is None or (permutation := _permutation(op)) is None:
+        if op is None or op in taken or (permutation := _permutation(op)) is None:
             return port
         after.append(op)
         return downstream(Port(op.results[0], tuple(physical(port.order, permutation))))

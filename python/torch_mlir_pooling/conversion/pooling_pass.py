@@ -16,7 +16,7 @@ from .bridge import load_dialects
 from .candidates import Candidate, Port, is_pooling, recognise
 from .neighbours import fold_neighbours
 from .rewrite import emit_replacement, erase_replaced
-from .torch_values import name_of
+from .torch_values import name_of, readers_of_changing_lists
 
 NAME = "convert-torch-pooling-to-linalg"
 
@@ -60,11 +60,15 @@ class ConvertTorchPoolingToLinalg:
         """Match, plan, then emit. Returns the errors; with any, the IR is untouched."""
         load_dialects(root.context)
         accepted: dict[ir.Operation, tuple[Candidate, planner.Plan]] = {}
-        taken: set[ir.Operation] = set()
+        unreadable = readers_of_changing_lists(root)
+        # These are not folded into a pooling, and nor is what an earlier pooling replaces.
+        taken = set(unreadable)
         entries, errors = [], []
         for op in find_ops(root, is_pooling):
             name, where = name_of(op), location_text(op.location)
             try:
+                if op in unreadable:
+                    raise UnsupportedPoolingError("it takes a list that another op changes")
                 candidate = fold_neighbours(recognise(op), taken)
             except (InvalidPoolingError, UnsupportedPoolingError) as refusal:
                 invalid = isinstance(refusal, InvalidPoolingError)

@@ -14,7 +14,7 @@ from ..emitters.linalg.tensors import Tensor
 from ..planner.linalg import Plan
 from .bridge import Bridge, to_torch
 from .candidates import Candidate, Port
-from .torch_values import name_of, producer, users
+from .torch_values import is_read, name_of, producer
 
 
 def emit_replacement(candidate: Candidate, plan: Plan) -> list[ir.Value]:
@@ -56,7 +56,7 @@ def erase_replaced(candidate: Candidate) -> None:
     feeders = (producer(operand) for op in doomed for operand in op.operands)
     lists = dict.fromkeys(op for op in feeders if name_of(op) == "torch.prim.ListConstruct")
     for op in (*doomed, *lists):
-        if op is not None and not any(map(users, op.results)):
+        if op is not None and not any(map(is_read, op.results)):
             for annotation in [use.owner for result in op.results for use in result.uses]:
                 annotation.erase()
             op.erase()

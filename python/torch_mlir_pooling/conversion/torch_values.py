@@ -1,6 +1,7 @@
 """Reading Torch-dialect values as the plain arguments that the frontends take. No IR is created."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..description.elements import Element
 from ..description.sizes import Size, symbol
 from ..frontends.call import Argument, Opaque, TensorSpec
 from ..resources import is_resource, resource_bytes
+from ..traversal import find_ops
 
 ELEMENTS = {
     "f64": Element.F64,
@@ -63,10 +65,14 @@ def name_of(op: ir.Operation | None) -> str:
     return str(name).removesuffix(".default")
 
 
-def users(value: ir.Value) -> list[ir.Operation]:
+def users(value: ir.Value) -> Iterator[ir.Operation]:
     """The ops that read `value`. A symbolic shape annotation is not one of them."""
     owners = (use.owner.operation for use in value.uses)
-    return [owner for owner in owners if owner.name != "torch.bind_symbolic_shape"]
+    return (owner for owner in owners if owner.name != "torch.bind_symbolic_shape")
+
+
+def is_read(value: ir.Value) -> bool:
+    return next(users(value), None) is not None
 
 
 def declared(value: ir.Value) -> tuple[list[int | None] | None, Element | str | None]:
@@ -122,15 +128,17 @@ def argument(value: ir.Value) -> Argument:
     if kind.startswith(("!torch.vtensor", "!torch.tensor")):
         return tensor_spec(value)
     if op is not None and op.name == "torch.prim.ListConstruct" and kind == "!torch.list<int>":
-        if any(map(_mutates_lists, users(value))):
-            return Opaque("is a list that another op may change")
         return [_size(entry) for entry in op.operands]
     return Opaque(f"is a {kind} whose contents are not known at compile time")
 
 
-def _mutates_lists(op: ir.Operation) -> bool:
+def readers_of_changing_lists(root: ir.Operation) -> set[ir.Operation]:
+    """The ops that take a list which some op changes, so that its construction says nothing."""
     in_place = ("append", "insert", "extend", "pop", "Delete", "_set_item", "sort", "add_")
-    return name_of(op).startswith(tuple(f"torch.aten.{name}." for name in in_place))
+    prefixes = tuple(f"torch.aten.{name}." for name in in_place)
+    operands = (op.operands[0] for op in find_ops(root, lambda op: op.name.startswith(prefixes)))
+    lists = {value for value in operands if str(value.type) == "!torch.list<int>"}
+    return {op for value in lists for op in users(value)}
 
 
 def contents(value: ir.Value, most: int = 16) -> list[Any] | None:
