@@ -17,13 +17,21 @@ _OPTIONS = ("inductor", "on_report")
 
 
 def backend(
-    graph: GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Any:
     """Run pooling on the native kernels, forward and backward.
 
     The rest stays in PyTorch or, with the option `inductor`, goes to Inductor. The option
     `on_report` is called with the `Report` of each graph as it is compiled.
     """
+    if mode is not None:
+        raise InputError(
+            f"mode is {mode!r}, but mlir_pooling has no modes: "
+            'pass options={"inductor": True} to hand the rest of the graph to Inductor'
+        )
     options = options or {}
     for name in options:
         if name not in _OPTIONS:

@@ -110,3 +110,13 @@ def test_the_rest_can_go_to_inductor(lowered):
             *(torch.autograd.grad(y.square().sum(), x) for y in (found, wanted))
         )
     assert len(lowered) == 4
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [({"mode": "max-autotune"}, "has no modes"), ({"options": {"fast": 1}}, "no option 'fast'")],
+)
+def test_an_unknown_setting_is_named(setting, complaint):
+    pool = torch.compile(nn.MaxPool2d(2), backend="mlir_pooling", **setting)
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=complaint):
+        pool(torch.randn(1, 2, 4, 4))
