@@ -3,6 +3,7 @@
 #include "torch_mlir_pooling/runtime.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -11,7 +12,17 @@ static int omp_get_num_threads(void) { return 1; }
 static int omp_get_thread_num(void) { return 0; }
 #endif
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+
+/* A large result is often fresh memory, and faulting it in page by page costs more than pooling. */
+static void ask_for_huge_pages(void *buffer, int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (bytes < 2 * HUGE_PAGE)
+    return;
+  uintptr_t skipped = -(uintptr_t)buffer % HUGE_PAGE;
+  madvise((char *)buffer + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+#endif
+}
 
 static int32_t run_share(PoolingCall call, int64_t share, int64_t shares) {
   const PoolingLaunch *launch = call.launch;
@@ -33,6 +44,8 @@ static int32_t run_share(PoolingCall call, int64_t share, int64_t shares) {
 
 int32_t pooling_launch(const PoolingCall *call) {
   const PoolingLaunch *launch = call->launch;
+  ask_for_huge_pages(call->result, launch->result_bytes);
+  ask_for_huge_pages(call->indices, launch->index_bytes);
   if (call->threads <= 1 || launch->useful_threads <= 1)
     return run_share(*call, 0, 1);
   int32_t status = POOLING_OK;

@@ -24,6 +24,7 @@ typedef struct {
   int64_t units;
   int64_t useful_threads;
   int64_t scratch_bytes; /* for each thread */
+  int64_t result_bytes, index_bytes;
 } PoolingLaunch;
 
 /* A launch with its buffers. The companion is a scatter's indices, or fractional samples. */

@@ -31,6 +31,8 @@ class Launch(ctypes.Structure):
         ("units", ctypes.c_int64),
         ("useful_threads", ctypes.c_int64),
         ("scratch_bytes", ctypes.c_int64),
+        ("result_bytes", ctypes.c_int64),
+        ("index_bytes", ctypes.c_int64),
     )
 
 

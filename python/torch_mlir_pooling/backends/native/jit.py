@@ -56,15 +56,17 @@ class Kernel:
         problem = substitute(self.problem, values)
         pooling = problem.pooling
         units = pooling.batch[0] * substitute(self.plan.units_per_plane, values)
-        elements = (
-            product(pooling.source_shape) + product(pooling.result_shape)
-        ) * problem.channels
+        results = product(pooling.result_shape) * problem.channels
+        elements = product(pooling.source_shape) * problem.channels + results
         assert isinstance(units, int) and isinstance(elements, int)
         if 0 in pooling.result_shape or problem.channels == 0:
             units = 0
         threads = min(units, elements // _ELEMENTS_PER_THREAD)
         array = (ctypes.c_int64 * len(sizes))(*sizes)
-        return runtime.Launch(self.address, array, units, threads, self.plan.scratch_bytes)
+        written = (results * element.bits // 8 for element in pooling.result_elements)
+        return runtime.Launch(
+            self.address, array, units, threads, self.plan.scratch_bytes, *written
+        )
 
 
 _kernels: dict[tuple[Problem, int, str | None], Kernel] = {}
