@@ -35,20 +35,59 @@ func.func @shifts(%x: !torch.vtensor<[2,8],f32>) -> !torch.vtensor<[2,4],f32> {
 
 // CHECK-LABEL: @gather(
 // CHECK-NOT: tensor.pad
-// CHECK-COUNT-9: tensor.extract %
+// CHECK-COUNT-3: tensor.extract %
 // CHECK-NOT: tensor.extract %
 // CHECK: return
-func.func @gather(%x: !torch.vtensor<[1,9,9],f32>) -> !torch.vtensor<[1,5,5],f32> {
-  %int3 = torch.constant.int 3
-  %kernel = torch.prim.ListConstruct %int3 : (!torch.int) -> !torch.list<int>
-  %int2 = torch.constant.int 2
-  %stride = torch.prim.ListConstruct %int2 : (!torch.int) -> !torch.list<int>
-  %int1 = torch.constant.int 1
-  %padding = torch.prim.ListConstruct %int1 : (!torch.int) -> !torch.list<int>
-  %dilation = torch.prim.ListConstruct %int1 : (!torch.int) -> !torch.list<int>
+func.func @gather(%x: !torch.vtensor<[1,9],f32>) -> !torch.vtensor<[1,5],f32> {
+  %taps = torch.constant.int 3
+  %kernel = torch.prim.ListConstruct %taps : (!torch.int) -> !torch.list<int>
+  %step = torch.constant.int 2
+  %stride = torch.prim.ListConstruct %step : (!torch.int) -> !torch.list<int>
+  %pad = torch.constant.int 1
+  %padding = torch.prim.ListConstruct %pad : (!torch.int) -> !torch.list<int>
+  %one = torch.constant.int 1
+  %dilation = torch.prim.ListConstruct %one : (!torch.int) -> !torch.list<int>
   %false = torch.constant.bool false
-  %y = torch.aten.max_pool2d %x, %kernel, %stride, %padding, %dilation, %false : !torch.vtensor<[1,9,9],f32>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.bool -> !torch.vtensor<[1,5,5],f32>
-  return %y : !torch.vtensor<[1,5,5],f32>
+  %y = torch.aten.max_pool1d %x, %kernel, %stride, %padding, %dilation, %false : !torch.vtensor<[1,9],f32>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.bool -> !torch.vtensor<[1,5],f32>
+  return %y : !torch.vtensor<[1,5],f32>
+}
+
+// CHECK-LABEL: @strided_rows_come_first(
+// CHECK: tensor.extract_slice %{{.*}}[0, 2, 0] [1, 4, 9] [1, 2, 1]
+// CHECK: outs(%{{.*}} : tensor<1x4x9xf32>)
+// CHECK: -> (d0, d1, d2 * 2)>
+// CHECK-SAME: outs(%{{.*}} : tensor<1x4x4xf32>)
+func.func @strided_rows_come_first(%x: !torch.vtensor<[1,9,9],f32>) -> !torch.vtensor<[1,4,4],f32> {
+  %taps = torch.constant.int 3
+  %kernel = torch.prim.ListConstruct %taps : (!torch.int) -> !torch.list<int>
+  %step = torch.constant.int 2
+  %stride = torch.prim.ListConstruct %step : (!torch.int) -> !torch.list<int>
+  %pad = torch.constant.int 0
+  %padding = torch.prim.ListConstruct %pad : (!torch.int) -> !torch.list<int>
+  %one = torch.constant.int 1
+  %dilation = torch.prim.ListConstruct %one : (!torch.int) -> !torch.list<int>
+  %false = torch.constant.bool false
+  %y = torch.aten.max_pool2d %x, %kernel, %stride, %padding, %dilation, %false : !torch.vtensor<[1,9,9],f32>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.bool -> !torch.vtensor<[1,4,4],f32>
+  return %y : !torch.vtensor<[1,4,4],f32>
+}
+
+// CHECK-LABEL: @factored(
+// CHECK-COUNT-11: tensor.extract_slice {{.*}} to tensor<1x190xf32>
+// CHECK: tensor.extract_slice %{{.*}}[0, 90] [1, 100] [1, 1]
+// CHECK-NOT: "reduction"
+// CHECK: return
+func.func @factored(%x: !torch.vtensor<[1,200],f32>) -> !torch.vtensor<[1,100],f32> {
+  %taps = torch.constant.int 101
+  %kernel = torch.prim.ListConstruct %taps : (!torch.int) -> !torch.list<int>
+  %step = torch.constant.int 1
+  %stride = torch.prim.ListConstruct %step : (!torch.int) -> !torch.list<int>
+  %pad = torch.constant.int 0
+  %padding = torch.prim.ListConstruct %pad : (!torch.int) -> !torch.list<int>
+  %one = torch.constant.int 1
+  %dilation = torch.prim.ListConstruct %one : (!torch.int) -> !torch.list<int>
+  %false = torch.constant.bool false
+  %y = torch.aten.max_pool1d %x, %kernel, %stride, %padding, %dilation, %false : !torch.vtensor<[1,200],f32>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.bool -> !torch.vtensor<[1,100],f32>
+  return %y : !torch.vtensor<[1,100],f32>
 }
 
 // CHECK-LABEL: @separable(

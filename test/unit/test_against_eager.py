@@ -54,6 +54,17 @@ EDGES = [
     Case("avg_pool1d", [1, 1, 300_000], [[100_000], [50_000]], fill="inf"),
     Case("max_pool1d", [1, 1, 9], [[2**30], [2**30], [2**29]], {"return_indices": True}),
 ]
+# Each is cut into stages in another way.
+LONG_WINDOWS = [
+    Case("max_pool1d", [2, 2, 300], [[101], [1], [50]], fill="nan", dynamic=[2]),
+    Case("max_pool2d", [2, 3, 301], [[1, 74], [1, 2], [0, 9], [1], True], dtype="uint8"),
+    Case("avg_pool1d", [1, 2, 1003], [[400], [160], [7], True, False], fill="inf", dynamic=[2]),
+    Case("avg_pool1d", [1, 2, 300], [[144], [2], [72]], dtype="bfloat16"),
+    Case("avg_pool1d", [1, 2, 99], [[37], [1], [18]], dtype="int8", quantize=[0.1, 7, 0.05, 0]),
+    Case("avg_pool2d", [1, 2, 50, 60], [[50, 36], [1, 3]]),
+    *(Case("adaptive_avg_pool1d", [1, 3, length], [[1]]) for length in (49, 4099, 16000)),
+    Case("max_pool3d", [1, 2, 1, 3, 4099], [[1, 3, 4099]], fill="neginf"),
+]
 EVERY_TYPE = [
     *(
         Case(
@@ -84,7 +95,9 @@ EVERY_TYPE = [
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(
-    "group", [KNOWN_FAULTS, EDGES, EVERY_TYPE], ids=["known faults", "edges", "types"]
+    "group",
+    [KNOWN_FAULTS, EDGES, LONG_WINDOWS, EVERY_TYPE],
+    ids=["known faults", "edges", "long windows", "types"],
 )
 def test_listed_cases(group, backend):
     cases.check_together(group, backend)

@@ -46,7 +46,7 @@ def test_check_a_saved_program(tmp_path, capfd):
     )
     assert cli.main(["check", path, "--json"]) == 0
     result = json.loads(capfd.readouterr().out)
-    assert [op["strategy"] for op in result["ops"]] == ["rows"]
+    assert [op["strategy"] for op in result["ops"]] == ["planes"]
     assert len(result["outputs"]) == 2 and {"load", "compile", "run"} <= set(result["stages"])
 
 

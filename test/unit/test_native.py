@@ -16,6 +16,11 @@ from torch_mlir_pooling.backends.native import jit, op
 INDICES = {"return_indices": True}
 INT8 = [0.05, 3, 0.07, -2]
 KERNEL_CASES = [
+    ("planes", Case("max_pool2d", [2, 3, 7, 7], [[3, 3], [1, 1], [1, 1]], dynamic=[0])),
+    ("planes", Case("max_pool2d", [2, 9, 1, 3], [[2, 2], [1, 1], [1, 1], [2, 1]], fill="nan")),
+    ("planes", Case("avg_pool3d", [1, 3, 2, 5, 9], [[2, 3, 3], [2], [1], True, False], fill="inf")),
+    ("planes", Case("adaptive_avg_pool2d", [2, 2, 9, 5], [[4, 7]], dtype="int8", quantize=INT8)),
+    ("planes", Case("avg_pool2d", [2, 2, 7, 7], [[3], [2], [1]], dtype="float16", grad=True)),
     ("rows", Case("max_pool2d", [2, 3, 9, 7], [[3, 3], [2, 2], [1, 1]], fill="nan")),
     ("rows", Case("max_pool2d", [1, 2, 6, 301], [[3, 3], [2, 2], [1, 1]], INDICES, fill="neginf")),
     (

@@ -20,7 +20,7 @@ from .torch_values import is_read, name_of, producer
 def emit_replacement(candidate: Candidate, plan: Plan) -> list[ir.Value]:
     """Emit a Torch value for each of the candidate's results, at the ambient insertion point."""
     bridge = Bridge(candidate)
-    pooling = substitute(candidate.pooling, bridge)
+    pooling, plan = substitute((candidate.pooling, plan), bridge)
     rules = substitute(tuple(candidate.rules.deferred), bridge)
     operands = [bridge.operand(candidate.operands[0], pooling.source_shape)]
     if isinstance(pooling.operation, Scatter):

@@ -44,7 +44,7 @@ class _Windows:
     def tap(self, output: Size, number: int) -> Tap:
         first, count = self.taps(output)
         real = True if number == 0 and not self.may_be_empty else count > number
-        position = minimum(first + number, self.length - 1) if real is not True else first
+        position = first + number if real is True else minimum(first + number, self.length - 1)
         return Tap(position, all_of(real, self.holds(output, position)))
 
     def holds(self, output: Size, position: Size) -> Condition:
@@ -259,6 +259,12 @@ class Neighbourhood(_Windows):
 
 
 Axis: TypeAlias = Sliding | Adaptive | Fractional | Transposed | Neighbourhood
+
+
+def is_identity(axis: Axis) -> bool:
+    return isinstance(axis, Sliding) and (
+        (axis.kernel, axis.stride, axis.pad_before, axis.pad_after) == (1, 1, 0, 0)
+    )
 
 
 def whole(length: Size) -> Sliding:

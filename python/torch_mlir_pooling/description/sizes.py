@@ -207,7 +207,7 @@ _OPERATORS: dict[str, Callable[..., Size]] = {
 
 
 def substitute(tree: T, values: Mapping[Any, Size]) -> T:
-    """Replace symbols, by handle, throughout a size, a tuple or a dataclass."""
+    """Replace symbols, by handle, throughout a size, a tuple, a dict's values or a dataclass."""
 
     def visit(node: Any) -> Any:
         if isinstance(node, Expr):
@@ -216,9 +216,20 @@ def substitute(tree: T, values: Mapping[Any, Size]) -> T:
             return _OPERATORS[node.operator](*map(visit, node.operands))
         if isinstance(node, tuple):
             return tuple(map(visit, node))
+        if isinstance(node, dict):
+            return {key: visit(value) for key, value in node.items()}
         if dataclasses.is_dataclass(node) and not isinstance(node, type):
             fields = dataclasses.fields(node)
             return type(node)(**{field.name: visit(getattr(node, field.name)) for field in fields})
         return node
 
     return cast(T, visit(tree))
+
+
+def is_constant(tree: Any) -> bool:
+    """Whether there is no symbol anywhere in what `substitute` takes."""
+    try:
+        substitute(tree, {})
+    except KeyError:
+        return False
+    return True

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..description.axes import Adaptive, Axis, Sliding, whole
+from ..description.axes import Adaptive, Axis, is_identity, whole
 from ..description.pooling import Pooling, Scatter
 from ..description.sizes import Size, product, substitute, symbol
 
@@ -36,21 +36,15 @@ def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Siz
     elif not pooling.is_fractional:
         axes = _merge_covering([axis for axis in axes if not _is_trivial(axis)] or axes[:1])
         # An index counts along every axis, so those must stay even where nothing is pooled.
-        while not pooling.has_indices and len(axes) > 1 and _is_identity(axes[0]):
+        while not pooling.has_indices and len(axes) > 1 and is_identity(axes[0]):
             planes = planes * axes.pop(0).length
-        while not pooling.has_indices and len(axes) > 1 and _is_identity(axes[-1]):
+        while not pooling.has_indices and len(axes) > 1 and is_identity(axes[-1]):
             channels = channels * axes.pop().length
     # The number of planes is always a symbol: no kernel gains from knowing it.
     numbering = _Numbering({"planes": symbol(0)})
     problem = Problem(replace(pooling, batch=(symbol("planes"),), axes=tuple(axes)), channels)
     problem = substitute(problem, numbering)
     return problem, (planes, *map(symbol, list(numbering)[1:]))
-
-
-def _is_identity(axis: Axis) -> bool:
-    return isinstance(axis, Sliding) and (
-        (axis.kernel, axis.stride, axis.pad_before, axis.pad_after) == (1, 1, 0, 0)
-    )
 
 
 def _is_trivial(axis: Axis) -> bool:

@@ -1,42 +1,32 @@
 """Which linalg to emit for a pooling. docs/architecture.md has the reasons for each choice."""
 
-import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..description.axes import Axis, Sliding
+from ..description.axes import Axis, Sliding, is_identity
 from ..description.pooling import Max, Pooling, Scatter, most_taps
 from ..description.sizes import maximum, provably
 from ..errors import InputError
+from .stages import (
+    LONG_WINDOW,
+    LONGEST_PLAIN_STAGE,
+    SHORT_WINDOW,
+    UNROLL_LIMIT,
+    Form,
+    Stage,
+    Stages,
+    factors,
+    folded,
+)
 
-# No generic unrolls more taps than this, so the IR does not grow with the kernel beyond it.
-UNROLL_LIMIT = 32
 # Up to this many taps, one pass beats the temporary tensor that two passes need.
 _FEW_TAPS = 9
 # A padded copy may always be this much longer than the input, however short that is.
 _HARMLESS_PAD = 4096
+# IREE vectorises one reduction over a plane only if its size is a multiple of this.
+_LANES = 16
 
 TARGETS = ("cpu", "gpu")
-
-
-class Form(enum.Enum):
-    """How one generic reads its taps."""
-
-    MAPS = "a reduction loop per axis, through the indexing maps of a padded copy"
-    SHIFTS = "one input per tap, each a shifted slice of a padded copy"
-    GATHER = "one clamped `tensor.extract` per tap"
-    LOOPS = "`scf.for` over the real taps, inside an all-parallel generic"
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One generic, which reduces the axes with these numbers."""
-
-    axes: tuple[int, ...]
-    form: Form
-
-
-Stages = tuple[Stage, ...]
 
 
 @dataclass(frozen=True)
@@ -44,6 +34,29 @@ class Plan:
     strategy: str
     reason: str
     stages: Stages
+
+
+@dataclass(frozen=True)
+class _Setting:
+    pooling: Pooling
+    # Whether vectors will run along a pooled axis: on the CPU, with channels first.
+    along_rows: bool
+
+    @property
+    def is_plain(self) -> bool:
+        """A forward pooling whose taps may be combined in any order."""
+        return not (self.pooling.has_indices or self.pooling.is_backward)
+
+    @property
+    def is_max(self) -> bool:
+        return isinstance(self.pooling.operation, Max)
+
+    def stage(self, numbers: Iterable[int], form: Form) -> Stage:
+        axes = self.pooling.gathering_axes
+        return Stage({number: axes[number] for number in numbers}, form)
+
+    def at_once(self, form: Form, applies: bool = True) -> Stages | None:
+        return (self.stage(range(len(self.pooling.axes)), form),) if applies else None
 
 
 def _is_mappable(axis: Axis) -> bool:
@@ -55,8 +68,8 @@ def _is_mappable(axis: Axis) -> bool:
     return not provably(added > max(length, _HARMLESS_PAD))
 
 
-def _is_unrollable(axes: Sequence[Axis]) -> bool:
-    return 0 < most_taps(axes) <= UNROLL_LIMIT
+def _is_short(axes: Sequence[Axis]) -> bool:
+    return 0 < most_taps(axes) <= SHORT_WINDOW
 
 
 def _is_dense(axis: Axis) -> bool:
@@ -67,70 +80,101 @@ def _is_padded(axis: Axis) -> bool:
     return not isinstance(axis, Sliding) or axis.leaves_front or axis.leaves_back
 
 
-def _at_once(pooling: Pooling, form: Form, applies: bool = True) -> Stages | None:
-    return (Stage(tuple(range(len(pooling.axes))), form),) if applies else None
+def _window(setting: _Setting) -> Stages | None:
+    return setting.at_once(Form.MAPS, all(map(_is_mappable, setting.pooling.gathering_axes)))
 
 
-def _window(pooling: Pooling) -> Stages | None:
-    return _at_once(pooling, Form.MAPS, all(map(_is_mappable, pooling.gathering_axes)))
-
-
-def _reduction(pooling: Pooling) -> Stages | None:
-    if pooling.is_backward or not all(axis.covers for axis in pooling.axes):
+def _reduction(setting: _Setting) -> Stages | None:
+    axes = setting.pooling.axes
+    if setting.pooling.is_backward or not all(axis.covers for axis in axes):
         return None
-    # A sum of unknown length needs compensation, so get the static axes out of its way first.
-    static = tuple(n for n, axis in enumerate(pooling.axes) if isinstance(axis.length, int))
-    dynamic = tuple(n for n in range(len(pooling.axes)) if n not in static)
-    if static and dynamic and not isinstance(pooling.operation, Max):
-        return Stage(static, Form.MAPS), Stage(dynamic, Form.MAPS)
-    return _at_once(pooling, Form.MAPS)
+    static = [number for number, axis in enumerate(axes) if isinstance(axis.length, int)]
+    dynamic = [number for number in range(len(axes)) if number not in static]
+    if not dynamic:
+        return _by_columns(setting) or setting.at_once(Form.MAPS)
+    if static and not setting.is_max:
+        # A sum of unknown length needs compensation, so get the static axes out of its way first.
+        return setting.stage(static, Form.MAPS), setting.stage(dynamic, Form.MAPS)
+    return setting.at_once(Form.MAPS)
 
 
-def _shifts(pooling: Pooling) -> Stages | None:
-    applies = bool(_window(pooling)) and _is_unrollable(pooling.axes) and not pooling.has_indices
-    return _at_once(pooling, Form.SHIFTS, applies)
+def _by_columns(setting: _Setting) -> Stages | None:
+    """Reduce a static plane to one row first, where a single reduction would not be vectorised."""
+    *outer, last = axes = setting.pooling.axes
+    taps, width = most_taps(axes), last.most_taps or 0
+    is_vectorised = taps % _LANES == 0 and (taps <= LONG_WINDOW or setting.is_max)
+    if is_vectorised or taps <= SHORT_WINDOW or width < 4:
+        return None
+    if not (setting.along_rows and setting.is_plain):
+        return None
+    rows = [setting.stage(range(len(outer)), Form.MAPS)] if taps > width else []
+    row_is_cheap = rows and (width <= LONGEST_PLAIN_STAGE or taps >= width * _LANES)
+    windows = [last] if row_is_cheap else folded(width)
+    along_row = [Stage({len(outer): w}, Form.MAPS if w.covers else Form.SHIFTS) for w in windows]
+    return (*rows, *along_row) if rows or len(windows) > 1 else None
 
 
-def _gather(pooling: Pooling) -> Stages | None:
-    return _at_once(pooling, Form.GATHER, _is_unrollable(pooling.gathering_axes))
+def _shifts(setting: _Setting) -> Stages | None:
+    applies = bool(_window(setting)) and _is_short(setting.pooling.axes) and setting.is_plain
+    return setting.at_once(Form.SHIFTS, applies)
 
 
-def _separable(pooling: Pooling) -> Stages | None:
-    axes = pooling.gathering_axes
-    if len(axes) < 2 or isinstance(pooling.operation, Scatter):
+def _gather(setting: _Setting) -> Stages | None:
+    return setting.at_once(Form.GATHER, _is_short(setting.pooling.gathering_axes))
+
+
+def _separable(setting: _Setting) -> Stages | None:
+    axes = setting.pooling.gathering_axes
+    if len(axes) < 2 or isinstance(setting.pooling.operation, Scatter):
         return None
     *outer, last = range(len(axes))
 
-    def stage(*numbers: int) -> Stage:
+    def form(*numbers: int) -> Form:
         group = [axes[number] for number in numbers]
-        if not _is_unrollable(group):
-            return Stage(numbers, Form.MAPS if all(map(_is_mappable, group)) else Form.LOOPS)
-        # A gather is contiguous, and so fast, on every axis but the last.
-        shifts = all(_is_mappable(a) and _is_dense(a) for a in group) and not pooling.has_indices
-        is_wide = most_taps(group) > _FEW_TAPS and _is_dense(axes[last])
-        return Stage(
-            numbers, Form.SHIFTS if shifts and (is_wide or last in numbers) else Form.GATHER
-        )
+        is_mappable = all(map(_is_mappable, group))
+        if not _is_short(group):
+            return Form.MAPS if is_mappable else Form.LOOPS
+        if not (is_mappable and setting.is_plain):
+            return Form.GATHER
+        # A gather is contiguous, and so saves the padded copy for free, on every axis but the last.
+        is_wide = most_taps(group) > _FEW_TAPS and all(map(_is_dense, [*group, axes[last]]))
+        worth_a_copy = (setting.is_max or _is_dense(axes[last])) if last in numbers else is_wide
+        return Form.SHIFTS if worth_a_copy or not any(map(_is_padded, group)) else Form.GATHER
 
-    together = _is_unrollable(axes[:-1])
-    stages = [stage(*outer)] if together else [stage(number) for number in outer]
+    groups = [outer] if _is_short(axes[:-1]) else [[number] for number in outer]
+    stages = [setting.stage(numbers, form(*numbers)) for numbers in (*groups, [last])]
     # Ties resolve in row-major order, and a gradient grows with each stage: both go inside out.
-    if pooling.has_indices or pooling.is_backward:
-        return stage(last), *reversed(stages)
-    return *stages, stage(last)
+    return tuple(stages if setting.is_plain else reversed(stages))
 
 
-def _loops(pooling: Pooling) -> Stages | None:
-    return _at_once(pooling, Form.LOOPS)
+def _factored(setting: _Setting) -> Stages | None:
+    if not setting.is_plain or most_taps(setting.pooling.axes) > LONG_WINDOW:
+        return None
+    stages = []
+    for number, axis in enumerate(setting.pooling.axes):
+        if not (isinstance(axis, Sliding) and _is_mappable(axis)):
+            return None
+        for window in [] if is_identity(axis) else factors(axis, setting.is_max):
+            unrolls = most_taps([window]) <= UNROLL_LIMIT and not axis.covers
+            stages.append(Stage({number: window}, Form.SHIFTS if unrolls else Form.MAPS))
+    return tuple(stages) if any(stage.form is Form.SHIFTS for stage in stages) else None
+
+
+def _loops(setting: _Setting) -> Stages | None:
+    # A scatter finds its own windows, and fractional ones have no transpose.
+    if isinstance(setting.pooling.operation, Scatter):
+        return (Stage({}, Form.LOOPS),)
+    return setting.at_once(Form.LOOPS)
 
 
 # Each gives its stages, or None where its precondition does not hold.
-STRATEGIES: dict[str, Callable[[Pooling], Stages | None]] = {
+STRATEGIES: dict[str, Callable[[_Setting], Stages | None]] = {
     "window": _window,
     "reduction": _reduction,
     "shifts": _shifts,
     "gather": _gather,
     "separable": _separable,
+    "factored": _factored,
     "loops": _loops,
 }
 
@@ -142,19 +186,28 @@ def check_options(strategy: str | None, target: str) -> None:
         raise InputError(f"target is {target!r}, but must be one of {', '.join(TARGETS)}")
 
 
-def _preferences(pooling: Pooling, target: str, pools_innermost: bool) -> list[tuple[str, str]]:
+def _preferences(setting: _Setting, target: str) -> list[tuple[str, str]]:
     """The strategies to try, the fastest first, each with the reason why it would be."""
+    pooling = setting.pooling
     axes = pooling.gathering_axes
     taps = most_taps(axes)
     pools_several_axes = sum(axis.most_taps != 1 for axis in axes) > 1
     few = taps <= _FEW_TAPS or not pools_several_axes
-    gathers_well = target == "gpu" or not pools_innermost
-    plain = not (gathers_well or pooling.has_indices or pooling.is_backward)
+    plain = setting.along_rows and setting.is_plain
+    # Only a stage that leaves the last axis alone, or walks it at stride 1, is vectorised.
+    strides_row = pools_several_axes and isinstance(axes[-1], Sliding) and not _is_dense(axes[-1])
+    has_long_axis = not all(axis.covers or _is_short([axis]) for axis in axes)
     wanted = [
         ("reduction", True, "one window covers the plane"),
+        ("factored", plain and has_long_axis, "a long window is a few short ones in turn"),
+        (
+            "separable",
+            plain and strides_row and (taps > 4 or setting.is_max),
+            "the outer axes are reduced as whole rows, ahead of the strided one",
+        ),
         ("shifts", plain and not any(map(_is_padded, axes)), "a small window with no padding"),
         ("shifts", plain and few and all(map(_is_dense, axes)), "a small window at stride 1"),
-        ("gather", gathers_well, "neighbouring results read neighbouring elements, with no copy"),
+        ("gather", not setting.along_rows, "neighbouring results read neighbouring elements"),
         ("gather", isinstance(pooling.operation, Scatter), "each index lies in its own window"),
         ("gather", pooling.has_indices, "a small window, whose indices need no temporary"),
         ("gather", few and not pooling.is_backward, "a small window needs no padded copy"),
@@ -169,15 +222,16 @@ def _preferences(pooling: Pooling, target: str, pools_innermost: bool) -> list[t
 def plan(pooling: Pooling, forced: str | None, target: str, order: Sequence[int]) -> Plan:
     """Plan for a source whose dimensions lie in memory in `order`."""
     operation = pooling.operation
+    setting = _Setting(pooling, along_rows=target == "cpu" and order[-1] >= len(pooling.batch))
     if isinstance(operation, Scatter) and not operation.within_windows:
         choices = [("loops", "the indices may point anywhere, so their reach is measured first")]
     elif pooling.is_fractional:
         choices = [("loops", "the samples decide where the windows start")]
     else:
         choices = [(forced, "forced")] if forced else []
-        choices += _preferences(pooling, target, order[-1] >= len(pooling.batch))
+        choices += _preferences(setting, target)
     name, reason, stages = next(
-        (name, reason, stages) for name, reason in choices if (stages := STRATEGIES[name](pooling))
+        (name, reason, stages) for name, reason in choices if (stages := STRATEGIES[name](setting))
     )
     if forced not in (None, name):
         reason += f"; {forced} was forced, but does not apply"

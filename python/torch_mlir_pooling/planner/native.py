@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from ..description.axes import Adaptive, Sliding
 from ..description.elements import Element
 from ..description.pooling import Max, Scatter, most_taps
-from ..description.sizes import Shape, Size, ceil_div, maximum, product, provably
+from ..description.sizes import Shape, Size, ceil_div, is_constant, maximum, product, provably
 from ..errors import InputError
 from .canonical import Problem
-from .lanes import Chunking, plan_chunks
+from .lanes import Chunking, Steps, plan_chunks
+from .planes import plane_steps
 
 # The most scratch that one thread takes, whatever the shapes.
 LINE_BYTES = 256 * 1024
@@ -18,6 +19,9 @@ SCATTER_BYTES = 1024 * 1024
 # Of the sixteen vector registers that every target has, accumulators may take this many.
 REGISTERS = 8
 _BAND_ROWS = 72
+# The most registers that a plane may fill, and the most shuffles that pool it, in straight code.
+_PLANE_REGISTERS = 40
+_PLANE_SHUFFLES = 300
 # A plane smaller than this is never shared between threads, which keeps its loops' bounds constant.
 _SMALL_PLANE = 8192
 
@@ -34,6 +38,7 @@ class Plan:
     split: int | None
     block: int = 0
     chunking: Chunking | None = None
+    steps: Steps = ()
     scratch_bytes: int = 0
 
     @property
@@ -60,6 +65,24 @@ class _Setting:
         is_small = provably(product(pooling.lengths) * self.problem.channels < _SMALL_PLANE)
         split = None if is_small else next((n for n, size in enumerate(grid) if size != 1), None)
         return Plan(kernel, reason, self.lanes, grid, split, **details)  # type: ignore[arg-type]
+
+
+def _planes(setting: _Setting) -> Plan | None:
+    pooling = setting.problem.pooling
+    axes, average = pooling.gathering_axes, pooling.average
+    if setting.problem.channels != 1 or pooling.has_indices:
+        return None
+    if not is_constant((pooling.axes, average)) or 0 in (*pooling.lengths, *pooling.outputs):
+        return None
+    # No step's result is larger than this.
+    largest = product(maximum(axis.length, axis.outputs) for axis in axes)
+    assert isinstance(largest, int)
+    registers = -(-largest // setting.lanes)
+    shuffles = registers * sum(axis.most_taps or 0 for axis in axes)
+    if registers > _PLANE_REGISTERS or shuffles > _PLANE_SHUFFLES:
+        return None
+    steps = plane_steps(axes, isinstance(pooling.operation, Max))
+    return setting.plan("planes", "a few registers hold the whole plane", (), steps=steps)
 
 
 def _rows(setting: _Setting) -> Plan | None:
@@ -187,6 +210,7 @@ def _scatter(setting: _Setting) -> Plan:
 
 
 KERNELS: dict[str, Callable[[_Setting], Plan | None]] = {
+    "planes": _planes,
     "bands": _bands,
     "rows": _rows,
     "lines": _lines,
@@ -224,6 +248,11 @@ def _is_worthwhile(kernel: str, setting: _Setting) -> bool:
     pooling = setting.problem.pooling
     axis = pooling.axes[-1]
     taps = axis.most_taps or math.inf
+    disjoint = not isinstance(axis, Sliding) or provably(axis.span <= axis.stride)
+    if kernel == "planes":
+        # A row that fills a register and whose windows share nothing gains nothing from packing.
+        is_tiled = isinstance(axis, Sliding) and disjoint and provably(axis.length >= setting.lanes)
+        return not (is_tiled or axis.covers)
     if kernel == "bands":
         if len(pooling.axes) < 2 or not _is_worthwhile("rows", setting):
             return False
@@ -232,7 +261,6 @@ def _is_worthwhile(kernel: str, setting: _Setting) -> bool:
         return pooling.is_backward or (is_dense and most_taps(pooling.axes[:-1]) > 6)
     if kernel == "rows" and not pooling.is_backward and not pooling.has_indices:
         # Shuffles cost by the lane loaded, and a span by the window.
-        disjoint = not isinstance(axis, Sliding) or provably(axis.span <= axis.stride)
         return not (disjoint and taps >= setting.lanes and axis.dilation == 1)
     if kernel == "lines" and setting.problem.channels != 1:
         return isinstance(axis, Sliding) and most_taps(pooling.axes) > 4

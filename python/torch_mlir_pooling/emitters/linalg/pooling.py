@@ -52,7 +52,6 @@ def _without_taps(pooling: Pooling, order: Order) -> list[Tensor]:
 
 def _in_stages(pooling: Pooling, plan: Plan, source: Tensor, order: Order) -> list[Tensor]:
     reducer, batch = reducer_for(pooling), len(pooling.batch)
-    axes = pooling.gathering_axes
 
     def lift(values: State, position: Shape, point: Shape) -> State:
         return reducer.lift(values[0], position[batch:])
@@ -76,7 +75,7 @@ def _in_stages(pooling: Pooling, plan: Plan, source: Tensor, order: Order) -> li
         reduction = Reduction(
             reducer,
             tensors,
-            {batch + number: axes[number] for number in stage.axes},
+            {batch + number: axis for number, axis in stage.axes.items()},
             order if is_last else source.order,
             keep if lifted else lift,
             is_first=not lifted,

@@ -18,7 +18,7 @@ from ...description.sizes import (
     select,
     unflatten,
 )
-from ...planner.linalg import Form
+from ...planner.stages import Form
 from .. import arithmetic
 from ..control import State
 from ..indexing import as_element, as_size, let

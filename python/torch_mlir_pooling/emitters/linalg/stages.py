@@ -16,7 +16,7 @@ from ...description.axes import Axis, Sliding
 from ...description.elements import Element
 from ...description.pooling import Max, most_taps
 from ...description.sizes import Condition, Shape, Size, maximum
-from ...planner.linalg import Form
+from ...planner.stages import LONG_WINDOW, LONGEST_PLAIN_STAGE, Form
 from .. import arithmetic
 from ..control import State, choose
 from ..indexing import sharing
@@ -24,9 +24,6 @@ from ..reducers import Reducer
 from ..window_loops import fold_window
 from .generic import Affine, Input, Iteration, generic, tabulate
 from .tensors import Order, Tensor
-
-# Past this many taps a float reduction carries a compensation term.
-LONGEST_PLAIN_SUM = 4096
 
 
 @dataclass(frozen=True)
@@ -178,10 +175,14 @@ def _shifts(reduction: Reduction) -> list[Tensor]:
     taps = list(itertools.product(*(range(a.most_taps or 0) for a in reduction.axes.values())))
     axes = _sliding(reduction).values()
     extents = reduction.moved(reduction.shape, [(a.outputs - 1) * a.stride + 1 for a in axes])
+    strides = reduction.moved([1] * len(extents), [axis.stride for axis in axes])
 
     def shifted(source: Tensor, tap: Sequence[int]) -> Input:
         steps = [number * axis.dilation for number, axis in zip(tap, axes, strict=True)]
         offsets = reduction.moved([0] * len(extents), steps)
+        # IREE vectorises a strided slice and not a strided map, but slices the innermost slowly.
+        if strides[source.order[-1]] == 1:
+            return Input(source.sliced(offsets, reduction.shape, strides))
         return _window_input(reduction, source.sliced(offsets, extents), at_taps=False)
 
     inputs = [shifted(source, tap) for tap in taps for source in sources]
@@ -210,7 +211,8 @@ def _maps(reduction: Reduction) -> list[Tensor]:
         kernel = tuple(axis.kernel for axis in axes)
         extent = Tensor.filled(kernel, tuple(range(len(axes))), reducer.identity()[0])
         inputs.append(Input(extent, lambda _, loops: loops))
-    compensated = reducer.rounds and most_taps(axes) > LONGEST_PLAIN_SUM
+    is_long = most_taps(reducer.pooling.axes) > LONG_WINDOW
+    compensated = reducer.rounds and is_long and most_taps(axes) > LONGEST_PLAIN_STAGE
     initial = list(reducer.identity()) * (2 if compensated else 1)
     outputs = [Tensor.filled(reduction.shape, reduction.order, value) for value in initial]
 

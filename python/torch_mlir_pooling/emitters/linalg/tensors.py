@@ -78,10 +78,11 @@ class Tensor:
         view = tensor.reshape(tensor_type(shape, self.value.type.element_type), self.value, sizes)
         return lambda point: tensor.extract(view, indices([0, *physical(point, self.order)]))
 
-    def sliced(self, offsets: Shape, sizes: Shape) -> Tensor:
+    def sliced(self, offsets: Shape, sizes: Shape, strides: Shape = ()) -> Tensor:
         if sizes == self.shape:
             return self
-        lists = [physical(part, self.order) for part in (offsets, sizes, (1,) * len(sizes))]
+        strides = strides or (1,) * len(sizes)
+        lists = [physical(part, self.order) for part in (offsets, sizes, strides)]
         operands = [*map(_dynamic, lists), *map(_static, lists)]
         return Tensor(
             tensor.extract_slice(self._type(sizes), self.value, *operands), sizes, self.order

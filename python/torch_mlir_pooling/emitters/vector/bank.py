@@ -4,6 +4,7 @@ LLVM takes a vector whose length is no power of two apart into scalars wherever 
 block, so such vectors are never built.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import vector
 
 from ...description.elements import Element
+from ...planner.lanes import Steps, Term
 from ..control import State
 from ..reducers import Reducer
 
@@ -49,7 +51,22 @@ def joined(bank: Bank) -> State:
     return [value for state in bank for value in state]
 
 
-def gather_register(bank: Bank, wanted: Sequence[int | None], identity: State) -> State:
+def shuffled(loaded: Bank, steps: Steps, reducer: Reducer, lanes: int) -> Bank:
+    """The registers that the last of the steps leaves."""
+    banks, identity = [loaded], reducer.identity(lanes)
+
+    def register(terms: Sequence[Term], start: int) -> State:
+        parts = [(step, wanted[start : start + lanes]) for step, wanted in terms]
+        real = [part for part in parts if any(lane is not None for lane in part[1])] or parts[:1]
+        picked = [_gather_register(banks[step], wanted, identity) for step, wanted in real]
+        return functools.reduce(reducer.combine, picked)
+
+    for terms in steps:
+        banks.append([register(terms, start) for start in range(0, len(terms[0].lanes), lanes)])
+    return banks[-1]
+
+
+def _gather_register(bank: Bank, wanted: Sequence[int | None], identity: State) -> State:
     """One register with these lanes of the bank, None being a lane of `identity`."""
     return [
         _gather([*(state[part] for state in bank), neutral], wanted)

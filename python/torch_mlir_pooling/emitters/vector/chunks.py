@@ -9,13 +9,13 @@ from ...description.axes import Axis, Sliding
 from ...description.elements import Element
 from ...description.pooling import Spread
 from ...description.sizes import Condition, Shape, Size, all_of, flatten, minimum
-from ...planner.lanes import Run, Term
+from ...planner.lanes import Run
 from ..arithmetic import convert
 from ..control import State, branch
 from ..indexing import as_element, let
 from ..reducers import Reducer
 from ..window_loops import fold_window
-from .bank import Bank, Banked, gather_register, joined
+from .bank import Bank, Banked, joined, shuffled
 from .frame import Frame
 from .lanewise import counting, keep, per_lane, pick
 from .memory import Buffer
@@ -128,23 +128,8 @@ class Chunk:
         return banked.split(state), trusted
 
     def _along_the_row(self, loaded: Bank) -> Bank:
-        lanes = self._lanes
-        banks, identity = (
-            [list(map(self._placed, loaded, self._run.columns))],
-            self.reducer.identity(lanes),
-        )
-
-        def register(terms: Sequence[Term], start: int) -> State:
-            parts = [(step, wanted[start : start + lanes]) for step, wanted in terms]
-            real = [part for part in parts if any(lane is not None for lane in part[1])] or parts[
-                :1
-            ]
-            picked = [gather_register(banks[step], wanted, identity) for step, wanted in real]
-            return functools.reduce(self.reducer.combine, picked)
-
-        for terms in self._run.steps:
-            banks.append([register(terms, start) for start in range(0, len(terms[0].lanes), lanes)])
-        return banks[-1]
+        placed = list(map(self._placed, loaded, self._run.columns))
+        return shuffled(placed, self._run.steps, self.reducer, self._lanes)
 
     def _placed(self, state: State, column: int) -> State:
         """A loaded register with its columns in its indices, and nothing from outside the row."""

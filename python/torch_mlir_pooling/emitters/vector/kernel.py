@@ -13,13 +13,14 @@ from ...planner.canonical import Problem
 from ...planner.native import Plan
 from ..arithmetic import type_of
 from ..indexing import as_element, as_size
-from . import bands, channels, fills, lines, rows, scalar, scatter, spans
+from . import bands, channels, fills, lines, planes, rows, scalar, scatter, spans
 from .frame import Frame
 from .memory import Buffer, pointer_type
 
 ENTRY = "kernel"
 
 _EMITTERS: dict[str, Callable[[Frame], None]] = {
+    "planes": planes.emit,
     "bands": bands.emit,
     "rows": rows.emit,
     "lines": lines.emit,
