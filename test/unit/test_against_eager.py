@@ -51,6 +51,17 @@ EDGES = [
     Case("adaptive_avg_pool1d", [1, 2, 3], [[7]]),
     # A window with no real tap.
     Case("max_pool2d", [1, 2, 1, 5], [[2, 2], [1, 1], [1, 1], [2, 1]], {"return_indices": True}),
+    # Two dynamic sizes, which IREE confuses if it fuses the indices into measuring their reach.
+    Case(
+        "max_pool2d",
+        [1, 8, 9, 6],
+        [[1, 3], [4, 3], [0, 1], [1, 3]],
+        dtype="float16",
+        dynamic=[1, 3],
+        grad=True,
+    ),
+    # Export finds that this length is fixed after all.
+    Case("max_pool1d", [3, 1, 3], [[3], [1]], dynamic=[2], grad=True),
     Case("avg_pool1d", [1, 1, 300_000], [[100_000], [50_000]], fill="inf"),
     Case("max_pool1d", [1, 1, 9], [[2**30], [2**30], [2**29]], {"return_indices": True}),
 ]

@@ -23,6 +23,7 @@ from .fx_graphs import (
     pooling_name,
     remove_aliases,
     restore_global_pooling,
+    settle_fixed_sizes,
     without_pooling,
 )
 from .literals import BufferLiterals
@@ -67,6 +68,7 @@ def decompose(program: ExportedProgram, table: Mapping[Any, Any] | None = None) 
         program._graph_module = copy.deepcopy(program.graph_module)
     if table:
         remove_aliases(program.graph)
+    settle_fixed_sizes(program.graph)
     restore_global_pooling(program.graph_module)
     return program
 

@@ -30,6 +30,20 @@ def remove_aliases(graph: torch.fx.Graph) -> None:
             graph.erase_node(node)
 
 
+def settle_fixed_sizes(graph: torch.fx.Graph) -> None:
+    """Export may fix a size midway. torch-mlir rejects types that have it as dynamic till then."""
+    for node in graph.nodes:
+        value = node.meta.get("val")
+        if isinstance(value, torch.Tensor) and any(map(_is_fixed_symbol, value.shape)):
+            sizes = [int(size) if _is_fixed_symbol(size) else size for size in value.shape]
+            node.meta["val"] = value.new_empty(sizes)
+            node.meta.pop("tensor_meta", None)
+
+
+def _is_fixed_symbol(size: int | torch.SymInt) -> bool:
+    return isinstance(size, torch.SymInt) and not size.node.expr.free_symbols
+
+
 def restore_global_pooling(module: torch.fx.GraphModule) -> None:
     """PyTorch turns an adaptive average to size 1 into a mean. Turn such means, only, back."""
     for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.mean.dim):

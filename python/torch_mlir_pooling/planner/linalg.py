@@ -107,11 +107,16 @@ def _by_columns(setting: _Setting) -> Stages | None:
         return None
     if not (setting.along_rows and setting.is_plain):
         return None
-    rows = [setting.stage(range(len(outer)), Form.MAPS)] if taps > width else []
-    row_is_cheap = rows and (width <= LONGEST_PLAIN_STAGE or taps >= width * _LANES)
-    windows = [last] if row_is_cheap else folded(width)
-    along_row = [Stage({len(outer): w}, Form.MAPS if w.covers else Form.SHIFTS) for w in windows]
-    return (*rows, *along_row) if rows or len(windows) > 1 else None
+    # Each stage stays short enough to do without compensation, which IREE does not vectorise.
+    together = 1 < taps / width <= LONGEST_PLAIN_STAGE
+    stages = [setting.stage(range(len(outer)), Form.MAPS)] if together else []
+    for number, axis in enumerate(axes):
+        length = axis.most_taps or 0
+        if length > 1 and (number == len(outer) or not together):
+            folds = length > LONGEST_PLAIN_STAGE or length == taps
+            for window in folded(length) if folds else [axis]:
+                stages.append(Stage({number: window}, Form.MAPS if window.covers else Form.SHIFTS))
+    return tuple(stages)
 
 
 def _shifts(setting: _Setting) -> Stages | None:

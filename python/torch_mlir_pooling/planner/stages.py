@@ -14,7 +14,7 @@ UNROLL_LIMIT = 128
 # Past this many taps a window is not factored, and its float sums carry a compensation term.
 LONG_WINDOW = 4096
 # The stages of a long window that are at most this long do without that term.
-LONGEST_PLAIN_STAGE = 256
+LONGEST_PLAIN_STAGE = 1024
 
 
 class Form(enum.Enum):
@@ -75,7 +75,7 @@ def folded(length: int) -> list[Sliding]:
     """Windows that reduce a whole axis: its equal pieces onto each other, then the piece left."""
     pieces = _largest_divisor(length, SHORT_WINDOW)
     if pieces < 4 or pieces == length:
-        if length <= LONG_WINDOW:
+        if length <= LONGEST_PLAIN_STAGE:
             return [whole(length)]
         pieces = SHORT_WINDOW
     piece = -(-length // pieces)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from torch_mlir import ir
 from torch_mlir.dialects import arith, cf
 
 from ...description.axes import Adaptive, Neighbourhood
@@ -82,6 +83,14 @@ def emit_scatter(
     return emit_stage(reduction, form)
 
 
+def _scanned(indices: Tensor) -> Input:
+    """The indices, for a reduction over their trailing dimensions.
+
+    If IREE fuses their producer into it, it mixes up the dynamic sizes of that dispatch's results.
+    """
+    return Input(indices.unfused(), lambda at, loops: [ir.AffineConstantExpr.get(0), *at, *loops])
+
+
 def _check_range(pooling: Pooling, indices: Tensor, context: str) -> None:
     plane = let(product(pooling.lengths))
 
@@ -91,8 +100,7 @@ def _check_range(pooling: Pooling, indices: Tensor, context: str) -> None:
         return [arith.maxsi(at.outputs[0], stray)]
 
     zero = arithmetic.constant(0, Element.I32)
-    source = Input(indices, lambda _, loops: loops)
-    (stray,) = generic([source], [Tensor.filled((), (), zero)], body, len(indices.shape))
+    (stray,) = generic([_scanned(indices)], [Tensor.filled((), (), zero)], body, len(indices.shape))
     size = plane if isinstance(plane, int) else "the output plane's size"
     message = f"{context}an index is out of range: each must be at least 0 and less than {size}"
     cf.assert_(arithmetic.equals(stray.at(()), zero), message)
@@ -145,4 +153,4 @@ def _measure_reach(
     zero = arithmetic.constant(0, Element.I64)
     order = tuple(range(len(pooling.batch)))
     outputs = [Tensor.filled(pooling.batch, order, zero) for _ in range(2 * len(axes))]
-    return generic([Input(indices, lambda at, loops: [*at, *loops])], outputs, body, len(axes))
+    return generic([_scanned(indices)], outputs, body, len(axes))

@@ -67,16 +67,21 @@ class Tensor:
     def at(self, point: Sequence[Size]) -> ir.Value:
         return tensor.extract(self.value, indices(physical(point, self.order)))
 
+    def unfused(self) -> Tensor:
+        """The same elements behind a leading 1. IREE fuses nothing across this reshape."""
+        shape = [1, *physical(self.shape, self.order)]
+        sizes = tensor.from_elements(tensor_type([len(shape)], ir.IndexType.get()), indices(shape))
+        view = tensor.reshape(tensor_type(shape, self.value.type.element_type), self.value, sizes)
+        return Tensor(view, (1, *self.shape), (0, *(dimension + 1 for dimension in self.order)))
+
     def reader(self) -> Callable[[Sequence[Size]], ir.Value]:
         """Like `at`, for use inside loops.
 
         IREE clones a widening producer into the dispatch that extracts from it. Under a loop it
-        cannot fuse the two, and overflows the stack. It does not look through `tensor.reshape`.
+        cannot fuse the two, and overflows the stack.
         """
-        shape = [1, *physical(self.shape, self.order)]
-        sizes = tensor.from_elements(tensor_type([len(shape)], ir.IndexType.get()), indices(shape))
-        view = tensor.reshape(tensor_type(shape, self.value.type.element_type), self.value, sizes)
-        return lambda point: tensor.extract(view, indices([0, *physical(point, self.order)]))
+        view = self.unfused()
+        return lambda point: view.at((0, *point))
 
     def sliced(self, offsets: Shape, sizes: Shape, strides: Shape = ()) -> Tensor:
         if sizes == self.shape:
