@@ -91,32 +91,37 @@ def _reduction(setting: _Setting) -> Stages | None:
     static = [number for number, axis in enumerate(axes) if isinstance(axis.length, int)]
     dynamic = [number for number in range(len(axes)) if number not in static]
     if not dynamic:
-        return _by_columns(setting) or setting.at_once(Form.MAPS)
+        return _in_steps(setting) or setting.at_once(Form.MAPS)
     if static and not setting.is_max:
         # A sum of unknown length needs compensation, so get the static axes out of its way first.
         return setting.stage(static, Form.MAPS), setting.stage(dynamic, Form.MAPS)
     return setting.at_once(Form.MAPS)
 
 
-def _by_columns(setting: _Setting) -> Stages | None:
-    """Reduce a static plane to one row first, where a single reduction would not be vectorised."""
-    *outer, last = axes = setting.pooling.axes
-    taps, width = most_taps(axes), last.most_taps or 0
+def _in_steps(setting: _Setting) -> Stages | None:
+    """Reduce a static plane in steps that IREE vectorises, where it would not a single one."""
+    axes = setting.pooling.axes
+    *outer, last = range(len(axes))
+    taps, width = most_taps(axes), axes[last].most_taps or 0
     is_vectorised = taps % _LANES == 0 and (taps <= LONG_WINDOW or setting.is_max)
     if is_vectorised or taps <= SHORT_WINDOW or width < 4:
         return None
     if not (setting.along_rows and setting.is_plain):
         return None
-    # Each stage stays short enough to do without compensation, which IREE does not vectorise.
-    together = 1 < taps / width <= LONGEST_PLAIN_STAGE
-    stages = [setting.stage(range(len(outer)), Form.MAPS)] if together else []
-    for number, axis in enumerate(axes):
-        length = axis.most_taps or 0
-        if length > 1 and (number == len(outer) or not together):
-            folds = length > LONGEST_PLAIN_STAGE or length == taps
-            for window in folded(length) if folds else [axis]:
-                stages.append(Stage({number: window}, Form.MAPS if window.covers else Form.SHIFTS))
-    return tuple(stages)
+
+    def alone(number: int) -> list[Stage]:
+        length = axes[number].most_taps or 0
+        # A compensated sum is not vectorised either, so no stage may be long enough to need one.
+        folds = length > LONGEST_PLAIN_STAGE or length == taps
+        windows = folded(length) if folds else [axes[number]] if length > 1 else []
+        return [Stage({number: w}, Form.MAPS if w.covers else Form.SHIFTS) for w in windows]
+
+    if 1 < taps / width <= LONGEST_PLAIN_STAGE:
+        across = [setting.stage(outer, Form.MAPS)]
+    else:
+        across = [stage for number in outer for stage in alone(number)]
+    rows_fill_vectors = width % _LANES == 0 and width <= LONGEST_PLAIN_STAGE
+    return (*alone(last), *across) if rows_fill_vectors else (*across, *alone(last))
 
 
 def _shifts(setting: _Setting) -> Stages | None:
