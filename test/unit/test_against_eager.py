@@ -75,6 +75,7 @@ LONG_WINDOWS = [
     Case("avg_pool2d", [1, 2, 50, 60], [[50, 36], [1, 3]]),
     *(Case("adaptive_avg_pool1d", [1, 3, length], [[1]]) for length in (49, 4099, 16000)),
     Case("adaptive_avg_pool3d", [1, 2, 9, 130, 32], [[1, 1, 1]], fill="ties"),
+    Case("adaptive_avg_pool3d", [1, 2, 3, 40, 33], [[1, 1, 1]], dynamic=[2]),
     Case("max_pool3d", [1, 2, 1, 3, 4099], [[1, 3, 4099]], fill="neginf"),
 ]
 EVERY_TYPE = [

@@ -94,7 +94,9 @@ def _reduction(setting: _Setting) -> Stages | None:
         return _in_steps(setting) or setting.at_once(Form.MAPS)
     if static and not setting.is_max:
         # A sum of unknown length needs compensation, so get the static axes out of its way first.
-        return setting.stage(static, Form.MAPS), setting.stage(dynamic, Form.MAPS)
+        is_short = most_taps(axes[number] for number in static) <= LONGEST_PLAIN_STAGE
+        groups = [static] if is_short else [[number] for number in static]
+        return tuple(setting.stage(numbers, Form.MAPS) for numbers in (*groups, dynamic))
     return setting.at_once(Form.MAPS)
 
 
