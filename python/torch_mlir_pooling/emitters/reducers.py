@@ -131,7 +131,11 @@ class Shares(Sum):
 
     def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
         divisor = as_element(self.pooling.divisor(position), self.accumulators[0], lanes_of(value))
-        return [arithmetic.divide(super().lift(value, position)[0], divisor)]
+        return self.divided(value, divisor)
+
+    def divided(self, value: ir.Value, divisor: ir.Value) -> State:
+        """`lift` for lanes that lie in different windows, and so bring their own divisors."""
+        return [arithmetic.divide(super().lift(value, ())[0], divisor)]
 
     @property
     def finishes_as_is(self) -> bool:

@@ -7,13 +7,12 @@ from torch_mlir.dialects import arith
 
 from ...description.axes import Axis, Sliding
 from ...description.elements import Element
-from ...description.pooling import Spread
 from ...description.sizes import Condition, Shape, Size, all_of, flatten, minimum
 from ...planner.lanes import Run
 from ..arithmetic import convert
 from ..control import State, branch
 from ..indexing import as_element, let
-from ..reducers import Reducer
+from ..reducers import Reducer, Shares
 from ..window_loops import fold_window
 from .bank import Bank, Banked, joined, shuffled
 from .frame import Frame
@@ -103,11 +102,11 @@ class Chunk:
 
         def lift(source: Buffer, position: Shape, column: int) -> State:
             values = (source + column).load(lanes)
-            if not isinstance(pooling.operation, Spread):
+            if not isinstance(inner, Shares):
                 return inner.lift(values, (*position, 0))
             kind = inner.accumulators[0]
             divisors = frame.divisors(position, self._origin + column, lanes, kind)
-            return [arith.divf(convert(values, pooling.element, kind), divisors)]
+            return inner.divided(values, divisors)
 
         def read(position: Shape) -> State:
             source = frame.source + frame.source_offset((self._plane, *position, self._origin))

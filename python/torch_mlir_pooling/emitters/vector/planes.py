@@ -12,10 +12,9 @@ from ...description.sizes import Shape, Size, product
 from ..arithmetic import convert, type_of
 from ..control import State, branch
 from ..reducers import Mean, Shares
-from .bank import Banked, joined, shuffled
+from .bank import joined, shuffled
 from .frame import Frame
 from .lanewise import pick, pieces
-from .quick import Watched
 
 
 def emit(frame: Frame) -> None:
@@ -35,8 +34,7 @@ def emit(frame: Frame) -> None:
         (values,) = pieces(source.load(min(lanes, sources - start)), lanes)
         if not isinstance(inner, Shares):
             return inner.lift(values, ())
-        kind = inner.accumulators[0]
-        return [arith.divf(convert(values, pooling.element, kind), divisors(start, kind))]
+        return inner.divided(values, divisors(start, inner.accumulators[0]))
 
     def finish(state: State, start: int) -> State:
         if isinstance(inner, Mean):
@@ -45,8 +43,7 @@ def emit(frame: Frame) -> None:
 
     def whole_plane(plane: Size, point: Shape) -> None:
         loaded = [lift(plane, start) for start in range(0, sources, lanes)]
-        watched = Watched(pooling, Banked(pooling, inner, len(loaded)), lanes)
-        _, trusted = watched.verdict(watched.watching(joined(loaded), joined(loaded)))
+        _, trusted = frame.reducer.verdict(frame.reducer.watching([], joined(loaded)))
 
         def in_registers() -> None:
             bank = shuffled(loaded, frame.plan.steps, inner, lanes)
