@@ -4,8 +4,8 @@ import sys
 
 import torch
 
-from torch_mlir_pooling.tools import torch_subjects
-from torch_mlir_pooling.tools.opt.main import main as run_driver
+from torch_mlir_pooling.cli import torch_subjects
+from torch_mlir_pooling.opt_driver.main import main as run_driver
 
 from . import cases, harness
 from .benchmark.timing import THREADS, microseconds

@@ -17,8 +17,8 @@ import torch
 from tqdm import tqdm
 
 from torch_mlir_pooling.backends.native.jit import VECTOR_BITS_VARIABLE
-from torch_mlir_pooling.planner.linalg import STRATEGIES
-from torch_mlir_pooling.planner.native import KERNELS
+from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
+from torch_mlir_pooling.planner.kernels.choice import KERNELS
 
 from . import cases
 from .random_cases import random_case

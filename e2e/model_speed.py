@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from torch_mlir_pooling.tools.torch_subjects import torchvision_model
+from torch_mlir_pooling.cli.torch_subjects import torchvision_model
 
 from .benchmark.timing import THREADS
 from .tables import Table

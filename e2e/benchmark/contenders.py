@@ -130,7 +130,7 @@ def _on_iree(case, tensors, device, export_and_import):
     import iree.runtime
 
     from torch_mlir_pooling.backends import iree as backend
-    from torch_mlir_pooling.programs.torch_model import to_operand
+    from torch_mlir_pooling.compiled.torch_model import to_operand
 
     iree.runtime.flags.parse_flags(f"--task_topology_max_group_count={THREADS}")
     if case.channels_last:
@@ -154,7 +154,8 @@ def torch_mlir(case, tensors, device):
 
 
 def our_linalg(case, tensors, device):
-    from torch_mlir_pooling import fx, lower_pooling, pipeline
+    from torch_mlir_pooling import fx, lower_pooling
+from torch_mlir_pooling.toolchain import pipeline
 
     def lower(program):
         module = fx.export_and_import(program)

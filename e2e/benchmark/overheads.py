@@ -8,8 +8,8 @@ import torch
 import torch_mlir_pooling
 from torch_mlir_pooling import fx
 from torch_mlir_pooling.backends.native.graph import replace_pooling
-from torch_mlir_pooling.importers.exported import FlatProgram
-from torch_mlir_pooling.importers.fx_graphs import pooling_name
+from torch_mlir_pooling.model_import.exported import FlatProgram
+from torch_mlir_pooling.model_import.fx_graphs import pooling_name
 
 from .. import cases
 from .timing import THREADS, microseconds

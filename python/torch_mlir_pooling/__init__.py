@@ -3,17 +3,9 @@
 import importlib
 from types import ModuleType
 
-from .compiler import compile
-from .conversion.pooling_pass import ConvertTorchPoolingToLinalg, lower_pooling
-from .errors import (
-    CompilationError,
-    ExecutionError,
-    InputError,
-    InvalidPoolingError,
-    MissingExtraError,
-    PoolingError,
-    UnsupportedPoolingError,
-)
+from .compiled.entry import compile
+from .pooling_pass.lowering import ConvertTorchPoolingToLinalg, lower_pooling
+from .errors import CompilationError, ExecutionError, InputError, InvalidPoolingError, MissingExtraError, PoolingError, UnsupportedPoolingError
 from .report import Report
 
 __all__ = [

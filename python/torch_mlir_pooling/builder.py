@@ -20,7 +20,7 @@ from .emitters.linalg.generic import Input, Iteration, tabulate
 from .emitters.linalg.pooling import emit_pooling
 from .emitters.linalg.tensors import Order, Tensor, logical
 from .errors import InvalidPoolingError, UnsupportedPoolingError
-from .planner import linalg as planner
+from .planner.linalg import strategies as planner
 
 __all__ = ["Pool", "emit"]
 

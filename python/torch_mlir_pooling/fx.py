@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .extras import require
+from .toolchain.extras import require
 
 require("torch", "torch_mlir_pooling.fx")
 
@@ -14,11 +14,11 @@ from torch_mlir import ir
 from torch_mlir.compiler_utils import OutputType, TorchMlirCompilerError
 from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks
 
-from .conversion.pooling_pass import lower_pooling
+from .pooling_pass.lowering import lower_pooling
 from .errors import CompilationError
-from .importers.exported import decompose
-from .importers.literals import BufferLiterals
-from .pipeline import BACKEND_TO_LINALG, FX_TO_BACKEND, run_passes
+from .model_import.exported import decompose
+from .model_import.literals import BufferLiterals
+from .toolchain.pipeline import BACKEND_TO_LINALG, FX_TO_BACKEND, run_passes
 
 __all__ = ["OutputType", "export_and_import", "stateless_fx_import"]
 

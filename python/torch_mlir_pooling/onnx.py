@@ -1,14 +1,14 @@
 """ONNX models to linalg on tensors, with our pooling."""
 
-from .extras import require
+from .toolchain.extras import require
 
 require("onnx", "torch_mlir_pooling.onnx")
 
 from torch_mlir import ir
 
-from .conversion.pooling_pass import lower_pooling
-from .importers.onnx_model import ModelOrPath, load, to_module
-from .pipeline import ONNX_TO_BACKEND, to_linalg
+from .pooling_pass.lowering import lower_pooling
+from .model_import.onnx_model import ModelOrPath, load, to_module
+from .toolchain.pipeline import ONNX_TO_BACKEND, to_linalg
 
 __all__ = ["import_and_lower"]
 

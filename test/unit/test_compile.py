@@ -23,7 +23,7 @@ from torch_mlir_pooling import (
     pipeline,
 )
 from torch_mlir_pooling.backends import iree
-from torch_mlir_pooling.programs.options import BACKENDS
+from torch_mlir_pooling.compiled.options import BACKENDS
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 

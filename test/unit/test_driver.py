@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from e2e import cases
-from torch_mlir_pooling.tools.opt.main import main
+from torch_mlir_pooling.opt_driver.main import main
 
 PASS = "--convert-torch-pooling-to-linalg"
 TEXT = (cases.DATA / "videoresnet-avg-pool3d.mlir").read_bytes()

@@ -11,15 +11,14 @@ PACKAGE = Path(__file__).parents[2] / "python" / "torch_mlir_pooling"
 # Each layer may import those on earlier lines.
 LAYERS = [
     ["errors"],
-    ["description", "extras", "diagnostics", "resources", "traversal"],
-    ["frontends", "planner", "report", "pipeline"],
+    ["description", "toolchain"],
+    ["frontends", "planner", "report"],
     ["emitters"],
-    ["conversion", "builder"],
-    ["importers"],
+    ["pooling_pass", "builder"],
+    ["model_import"],
     ["backends", "fx", "onnx"],
-    ["programs", "dynamo"],
-    ["compiler"],
-    ["tools", "__init__"],
+    ["compiled"],
+    ["cli", "opt_driver", "__init__"],
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 NOT_FOR = {
@@ -27,7 +26,7 @@ NOT_FOR = {
     "frontends": ("torch_mlir", "torch"),
     "planner": ("torch_mlir", "torch"),
     "emitters": ("torch", "torch_mlir.dialects.torch", "torch_mlir_pooling.frontends"),
-    "conversion": ("torch",),
+    "pooling_pass": ("torch",),
     "builder": ("torch", "torch_mlir.dialects.torch"),
 }
 

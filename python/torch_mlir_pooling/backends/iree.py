@@ -10,8 +10,8 @@ from torch_mlir import ir
 
 from ..emitters.linalg.tensors import Tensor
 from ..errors import CompilationError, ExecutionError, InputError
-from ..extras import require
-from ..traversal import find_ops
+from ..toolchain.extras import require
+from ..toolchain.traversal import find_ops
 from .arrays import Executable, Operand, entry_function, storage_dtype
 
 require("iree.compiler", 'the "iree" backend')

@@ -11,9 +11,9 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, func, scf
 
 from ..errors import ExecutionError
-from ..pipeline import run_passes
-from ..resources import is_resource, resource_bytes
-from ..traversal import find_ops
+from ..toolchain.pipeline import run_passes
+from ..toolchain.resources import is_resource, resource_bytes
+from ..toolchain.traversal import find_ops
 from . import runtime
 from .arrays import Executable, Operand, entry_function, storage_dtype
 

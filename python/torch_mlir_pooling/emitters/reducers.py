@@ -12,15 +12,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, math
 
 from ..description.elements import Element
-from ..description.pooling import (
-    Average,
-    Max,
-    Norm,
-    Numbering,
-    Pooling,
-    Spread,
-    most_taps,
-)
+from ..description.pooling import Average, Max, Norm, Numbering, Pooling, Spread, most_taps
 from ..description.sizes import Size, flatten, product, select, unflatten
 from . import arithmetic
 from .arithmetic import constant, convert, lanes_of, splat

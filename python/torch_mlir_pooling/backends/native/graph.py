@@ -8,8 +8,8 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
-from ...importers.fx_graphs import pooling_name, restore_global_pooling
-from ...planner.native import check_strategy
+from ...model_import.fx_graphs import pooling_name, restore_global_pooling
+from ...planner.kernels.choice import check_strategy
 from ...report import Entry, Report, entry_for
 from .fx_calls import Site, location_of, read_site
 from .op import NativeOp

@@ -12,15 +12,15 @@ import torch
 from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
-from ...conversion.bridge import new_context
+from ...pooling_pass.bridge import new_context
 from ...description.pooling import Scatter
 from ...description.sizes import product, substitute
 from ...emitters.reducers import reducer_for
-from ...emitters.vector.kernel import ENTRY, emit_kernel
+from ...emitters.kernels.kernel import ENTRY, emit_kernel
 from ...errors import InputError
-from ...pipeline import run_passes
-from ...planner import native as planner
-from ...planner.canonical import Problem
+from ...toolchain.pipeline import run_passes
+from ...planner.kernels import choice as planner
+from ...planner.kernels.problem import Problem
 from .. import runtime
 
 VECTOR_BITS_VARIABLE = "TORCH_MLIR_POOLING_VECTOR_BITS"

@@ -14,7 +14,7 @@ from ...description.sizes import Size, substitute
 from ...errors import ExecutionError, InvalidPoolingError
 from ...frontends import aten
 from ...frontends.call import Argument, Match
-from ...planner.canonical import canonical
+from ...planner.kernels.problem import canonical
 from .. import runtime
 from .jit import Kernel, kernel_for
 

@@ -7,7 +7,7 @@ from torch_mlir.dialects import cf
 from ...description.pooling import Pooling, Scatter, Spread
 from ...description.rules import Rule
 from ...description.sizes import Shape
-from ...planner.linalg import Plan
+from ...planner.linalg.strategies import Plan
 from ..arithmetic import constant
 from ..control import State
 from ..indexing import truth

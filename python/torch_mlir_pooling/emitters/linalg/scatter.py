@@ -9,17 +9,8 @@ from torch_mlir.dialects import arith, cf
 from ...description.axes import Adaptive, Neighbourhood
 from ...description.elements import Element
 from ...description.pooling import Numbering, Pooling, Scatter
-from ...description.sizes import (
-    Shape,
-    all_of,
-    flatten,
-    maximum,
-    minimum,
-    product,
-    select,
-    unflatten,
-)
-from ...planner.stages import Form
+from ...description.sizes import Shape, all_of, flatten, maximum, minimum, product, select, unflatten
+from ...planner.linalg.stages import Form
 from .. import arithmetic
 from ..control import State
 from ..indexing import as_element, as_size, let

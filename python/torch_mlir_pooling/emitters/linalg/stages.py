@@ -16,7 +16,7 @@ from ...description.axes import Axis, Sliding
 from ...description.elements import Element
 from ...description.pooling import Max, most_taps
 from ...description.sizes import Condition, Shape, Size, maximum
-from ...planner.stages import LONG_WINDOW, LONGEST_PLAIN_STAGE, Form
+from ...planner.linalg.stages import LONG_WINDOW, LONGEST_PLAIN_STAGE, Form
 from .. import arithmetic
 from ..control import State, choose
 from ..indexing import sharing

@@ -1,0 +1,117 @@
+"""PyTorch models as subjects of `explain` and `check`."""
+
+import logging
+import operator
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from ..toolchain.extras import require
+
+require("torch", "reading a PyTorch model")
+
+import torch
+import torch.ao.quantization.fx._decomposed  # registers ops that a saved program may hold
+import torch.utils._pytree as pytree
+from torch.export import ExportedProgram
+from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
+
+from ..errors import InputError
+from ..model_import.exported import export
+from ..model_import.fx_graphs import pooling_name, restore_global_pooling
+from .models import Subject, concrete_shapes, kind_of
+
+
+def load(model: str, shapes: Sequence[Sequence[int]]) -> tuple[ExportedProgram, list[Any]]:
+    """The program that a MODEL argument names, and flat inputs for it."""
+    torch.manual_seed(0)
+    if kind_of(model) == "torchvision":
+        network = torchvision_model(model.removeprefix("torchvision:"))
+        if not shapes:
+            raise InputError(
+                f"{model} has no input shape of its own: give --input-shape, such as 1x3x224x224"
+            )
+        inputs = [torch.randn(*shape) for shape in shapes]
+        return export(network, inputs, None), inputs
+    logging.getLogger("torch.export").setLevel(
+        logging.ERROR
+    )  # it logs a traceback before it raises
+    try:
+        program = torch.export.load(model)
+    except Exception as error:
+        raise InputError(
+            f"cannot load '{model}' as a program saved by torch.export.save: {error}"
+        ) from None
+    return program, _inputs_for(program, shapes)
+
+
+def torchvision_model(name: str) -> torch.nn.Module:
+    """The model in evaluation mode, with random weights."""
+    require("torchvision", f"torchvision:{name}")
+    import torchvision
+
+    if name not in torchvision.models.list_models():
+        raise InputError(f"torchvision has no model '{name}': see torchvision.models.list_models()")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        model: torch.nn.Module = torchvision.models.get_model(name, weights=None)
+    return model.eval()
+
+
+def _inputs_for(program: ExportedProgram, shapes: Sequence[Sequence[int]]) -> list[Any]:
+    if program.example_inputs is not None and not shapes:
+        return pytree.tree_leaves(program.example_inputs)
+    placeholders = program.graph.find_nodes(op="placeholder")
+    kinds = [spec.kind.name for spec in program.graph_signature.input_specs]
+    examples = {
+        n.name: n.meta.get("val")
+        for n, kind in zip(placeholders, kinds, strict=True)
+        if kind == "USER_INPUT"
+    }
+    tensors = {name: value for name, value in examples.items() if isinstance(value, torch.Tensor)}
+    declared = [
+        [size if isinstance(size, int) else None for size in t.shape] for t in tensors.values()
+    ]
+    for (name, like), shape in zip(
+        tensors.items(), concrete_shapes(list(tensors), declared, shapes), strict=True
+    ):
+        examples[name] = (
+            torch.randn(shape) if like.is_floating_point() else torch.randint(2, shape)
+        ).to(like.dtype)
+    return list(examples.values())
+
+
+def subject(program: ExportedProgram, inputs: Sequence[Any]) -> Subject:
+    """Make each pool's values an output too. `program` is changed."""
+    restore_global_pooling(program.graph_module)
+    specs, output = program.graph_signature.output_specs, program.graph.output_node()
+    labels = [f"output {n}" for n in range(len(program.graph_signature.user_outputs))]
+    pools = [values for node in program.graph.nodes if (values := _pooled_values(node))]
+    produced: Any = output.args[0]
+    output.args = ((*produced, *pools),)
+    specs += [OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(node.name), None) for node in pools]
+    program.graph_module.recompile()
+    call = program.module_call_graph[0].signature
+    assert call is not None
+    call.in_spec = pytree.tree_structure((tuple(0 for _ in inputs), {}))
+    call.out_spec = pytree.tree_structure((0,) * (len(labels) + len(pools)))
+    program.example_inputs = (tuple(inputs), {})
+
+    def eager() -> list[Any]:
+        with torch.no_grad():
+            return list(
+                program.module()(*pytree.tree_map_only(torch.Tensor, torch.clone, tuple(inputs)))
+            )
+
+    return Subject(program, inputs, labels + [node.name for node in pools], "eager", eager)
+
+
+def _pooled_values(node: torch.fx.Node) -> torch.fx.Node | None:
+    """The node of a pool's values: past the tuple, and past a quantization that is fused."""
+    if pooling_name(node.target) is None or not node.users:
+        return None
+    picks = [user for user in node.users if user.target is operator.getitem]
+    values = next((pick for pick in picks if pick.args[1] == 0), None) if picks else node
+    readers = list(values.users) if values else []
+    is_quantized = len(readers) == 1 and ".quantize_per_tensor" in str(readers[0].target)
+    return readers[0] if is_quantized else values
