@@ -16,9 +16,9 @@ from random import Random
 import torch
 from tqdm import tqdm
 
-from torch_mlir_pooling.backends.native.jit import VECTOR_BITS_VARIABLE
-from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 from torch_mlir_pooling.planner.kernels.choice import KERNELS
+from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
+from torch_mlir_pooling.targets.processors import VECTOR_BITS_VARIABLE
 
 from . import cases
 from .random_cases import random_case

@@ -155,7 +155,7 @@ def torch_mlir(case, tensors, device):
 
 def our_linalg(case, tensors, device):
     from torch_mlir_pooling import fx, lower_pooling
-from torch_mlir_pooling.toolchain import pipeline
+    from torch_mlir_pooling.toolchain import pipeline
 
     def lower(program):
         module = fx.export_and_import(program)

@@ -1,12 +1,22 @@
 """Lowers Torch-dialect and ONNX pooling to `linalg.generic`. See docs/api.md."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from .compiled.entry import compile
-from .pooling_pass.lowering import ConvertTorchPoolingToLinalg, lower_pooling
-from .errors import CompilationError, ExecutionError, InputError, InvalidPoolingError, MissingExtraError, PoolingError, UnsupportedPoolingError
+from .errors import (
+    CompilationError,
+    ExecutionError,
+    InputError,
+    InvalidPoolingError,
+    MissingExtraError,
+    PoolingError,
+    UnsupportedPoolingError,
+)
 from .report import Report
+
+if TYPE_CHECKING:
+    from .compiled.entry import compile
+    from .pooling_pass.lowering import ConvertTorchPoolingToLinalg, lower_pooling
 
 __all__ = [
     "CompilationError",
@@ -22,9 +32,22 @@ __all__ = [
     "lower_pooling",
 ]
 
+# Each is imported on first use, so that a program needs only the packages behind what it calls.
+_SUBMODULES = ("builder", "fx", "onnx")
+_HOMES = {
+    "ConvertTorchPoolingToLinalg": "pooling_pass.lowering",
+    "compile": "compiled.entry",
+    "lower_pooling": "pooling_pass.lowering",
+}
 
-def __getattr__(name: str) -> ModuleType:
-    """Load a public submodule on first use, since `fx` and `onnx` need extras."""
-    if name in ("builder", "fx", "onnx"):
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

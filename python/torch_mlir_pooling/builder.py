@@ -21,6 +21,7 @@ from .emitters.linalg.pooling import emit_pooling
 from .emitters.linalg.tensors import Order, Tensor, logical
 from .errors import InvalidPoolingError, UnsupportedPoolingError
 from .planner.linalg import strategies as planner
+from .targets.target import as_target
 
 __all__ = ["Pool", "emit"]
 
@@ -63,7 +64,8 @@ def emit(
     The result is the pooling of `x` or, given the gradient `grad` of that, the gradient of `x`. An
     average is linear, so its double backward is `emit(pool, g)`. Nothing is emitted on an error.
     """
-    planner.check_options(strategy, target)
+    planner.check_strategy(strategy)
+    tuned_for = as_target(target)
     rules = Rules()
     try:
         order, forward = _describe(pool, x, rules)
@@ -78,7 +80,7 @@ def emit(
     results: list[Tensor] = []
     for pooling in poolings:
         source = Tensor(grad if pooling.is_backward else x, pooling.source_shape, order).typed()
-        plan = planner.plan(pooling, strategy, target, order)
+        plan = planner.plan(pooling, strategy, tuned_for, order)
         operands = [source, *results[1:]]
         results = emit_pooling(pooling, plan, operands, order, checks, f"'{pool.kind} pool': ")
         checks = ()

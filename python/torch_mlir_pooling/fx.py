@@ -14,10 +14,10 @@ from torch_mlir import ir
 from torch_mlir.compiler_utils import OutputType, TorchMlirCompilerError
 from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks
 
-from .pooling_pass.lowering import lower_pooling
 from .errors import CompilationError
 from .model_import.exported import decompose
 from .model_import.literals import BufferLiterals
+from .pooling_pass.lowering import lower_pooling
 from .toolchain.pipeline import BACKEND_TO_LINALG, FX_TO_BACKEND, run_passes
 
 __all__ = ["OutputType", "export_and_import", "stateless_fx_import"]

@@ -6,8 +6,8 @@ require("onnx", "torch_mlir_pooling.onnx")
 
 from torch_mlir import ir
 
-from .pooling_pass.lowering import lower_pooling
 from .model_import.onnx_model import ModelOrPath, load, to_module
+from .pooling_pass.lowering import lower_pooling
 from .toolchain.pipeline import ONNX_TO_BACKEND, to_linalg
 
 __all__ = ["import_and_lower"]

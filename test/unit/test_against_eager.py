@@ -12,8 +12,8 @@ import torch_mlir_pooling
 from e2e import cases
 from e2e.cases import Case
 from e2e.random_cases import random_case
-from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 from torch_mlir_pooling.compiled.options import BACKENDS
+from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 
 KNOWN_FAULTS = [Case(**row) for row in cases.read_rows("known-faults.jsonl") if row["op"].islower()]
 

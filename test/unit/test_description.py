@@ -3,7 +3,7 @@
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from torch_mlir_pooling.description.axes import Adaptive, Sliding, transpose
+from torch_mlir_pooling.description.axes import Adaptive, Sliding
 from torch_mlir_pooling.description.sizes import substitute, symbol
 
 small = st.integers(1, 5)
@@ -48,7 +48,7 @@ def test_sliding_taps_and_divisors(axis):
 @given(sliding | adaptive)
 def test_transposed_axis_lists_the_windows_that_hold_a_position(axis):
     assume(axis.outputs > 0)
-    gathering = transpose(axis)
+    gathering = axis.transposed()
     for position in range(axis.length):
         holders = [o for o in range(axis.outputs) if position in enumerated(axis, o)]
         assert enumerated(gathering, position) == holders

@@ -11,9 +11,9 @@ import pytest
 import torch_mlir_pooling
 from torch_mlir_pooling.description.elements import Element
 from torch_mlir_pooling.frontends import aten, onnx
-from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 from torch_mlir_pooling.planner.kernels.choice import KERNELS
 from torch_mlir_pooling.planner.linalg.stages import UNROLL_LIMIT
+from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 
 ROOT = Path(__file__).parents[2]
 

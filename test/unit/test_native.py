@@ -12,6 +12,7 @@ import torch
 from e2e import cases
 from e2e.cases import Case
 from torch_mlir_pooling.backends.native import jit, op
+from torch_mlir_pooling.targets.processors import VECTOR_BITS_VARIABLE
 
 INDICES = {"return_indices": True}
 INT8 = [0.05, 3, 0.07, -2]
@@ -123,7 +124,7 @@ def guarded(like: torch.Tensor, at_end: bool) -> torch.Tensor:
     ("kernel", "case"), KERNEL_CASES, ids=lambda value: getattr(value, "op", value)
 )
 def test_kernel_between_guard_pages(kernel, case, bits, monkeypatch):
-    monkeypatch.setenv(jit.VECTOR_BITS_VARIABLE, bits)
+    monkeypatch.setenv(VECTOR_BITS_VARIABLE, bits)
     allocator = op._allocator
     tensors = cases.inputs(case)
     wanted = cases.expected(case, tensors)

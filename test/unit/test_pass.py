@@ -19,9 +19,9 @@ from torch_mlir_pooling import (
     UnsupportedPoolingError,
     lower_pooling,
 )
-from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND
-from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 from torch_mlir_pooling.compiled.options import Options, build
+from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
+from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND
 
 HEAD = (cases.DATA / "videoresnet-avg-pool3d.mlir").read_text()
 X = torch.empty(1, 2, 8, 8)

@@ -7,13 +7,13 @@ from typing import Any
 from torch_mlir import ir
 
 from ..compiled.entry import compile_with
-from ..pooling_pass.bridge import new_context
-from ..pooling_pass.lowering import lower_pooling
-from ..errors import InputError
-from ..toolchain.extras import require
 from ..compiled.options import Options, Stage
-from .comparison import run_and_compare
+from ..errors import InputError
+from ..pooling_pass.lowering import lower_pooling
+from ..toolchain.context import new_context
+from ..toolchain.extras import require
 from ..toolchain.mlir_files import read_source
+from .comparison import run_and_compare
 from .models import kind_of
 
 Shapes = Sequence[Sequence[int]]

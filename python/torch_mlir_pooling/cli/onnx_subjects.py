@@ -13,11 +13,11 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from ..compiled.onnx_model import dtype_of, fed_inputs
 from ..errors import InputError
 from ..frontends.onnx import OPS
 from ..model_import.onnx_model import ModelOrPath, load
 from ..model_import.onnx_shapes import declared_shape
-from ..compiled.onnx_model import dtype_of, fed_inputs
 from .models import Subject, concrete_shapes
 
 

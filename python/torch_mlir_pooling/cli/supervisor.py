@@ -16,8 +16,15 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ..errors import CompilationError, ExecutionError, InputError, InvalidPoolingError, MissingExtraError, UnsupportedPoolingError
 from ..compiled.options import Stage
+from ..errors import (
+    CompilationError,
+    ExecutionError,
+    InputError,
+    InvalidPoolingError,
+    MissingExtraError,
+    UnsupportedPoolingError,
+)
 
 Job = Callable[[Stage], dict[str, Any]]
 _BEFORE_STAGE = "before-stage.mlirbc"

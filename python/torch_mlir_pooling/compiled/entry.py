@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from ..errors import InputError
+from ..report import Report
 from ..toolchain.extras import require
 from .options import Options
-from ..report import Report
 
 
 class Compiled(Protocol):

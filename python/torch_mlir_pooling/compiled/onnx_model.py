@@ -11,8 +11,8 @@ from ..backends.arrays import Executable
 from ..errors import InputError
 from ..model_import.onnx_model import ModelOrPath, load, to_module
 from ..model_import.onnx_shapes import declared_shape
-from ..toolchain.pipeline import ONNX_TO_BACKEND
 from ..report import Report
+from ..toolchain.pipeline import ONNX_TO_BACKEND
 from .options import Options, build
 
 

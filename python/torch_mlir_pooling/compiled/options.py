@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from torch_mlir import ir
 
 from ..backends.arrays import Executable
-from ..pooling_pass.lowering import lower_pooling
 from ..errors import InputError
-from ..toolchain.pipeline import to_linalg
+from ..pooling_pass.lowering import lower_pooling
 from ..report import Report
+from ..toolchain.pipeline import to_linalg
 
 BACKENDS = ("native", "iree", "refbackend")
 DEVICES = ("cpu", "cuda")

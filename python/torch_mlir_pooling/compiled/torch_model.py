@@ -13,8 +13,8 @@ from torch.export import ExportedProgram
 from ..backends.arrays import Executable, Operand
 from ..errors import ExecutionError, InputError
 from ..model_import.exported import FlatProgram, decompose, export
-from ..toolchain.pipeline import FX_TO_BACKEND
 from ..report import Report
+from ..toolchain.pipeline import FX_TO_BACKEND
 from .options import Options, build
 from .signature import Signature
 

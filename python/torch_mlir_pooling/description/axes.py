@@ -1,6 +1,6 @@
 """How the windows lie along one spatial axis.
 
-Every kind of axis answers the same questions. It has `length` inputs and `outputs` windows. A
+Every kind of axis answers the questions of `Axis`. It has `length` inputs and `outputs` windows. A
 window's *taps* are the positions that it covers, `dilation` apart, and a tap is *real* when it lies
 inside the input.
 """
@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from .sizes import Condition, Size, all_of, ceil_div, equal, maximum, minimum, provably, select
 
@@ -29,14 +29,30 @@ class Tap(NamedTuple):
     real: Condition
 
 
-class _Windows:
-    """What follows from `taps`, for axes that know no shorter way."""
+class Period(NamedTuple):
+    """After `outputs` windows the taps repeat, `inputs` positions further on."""
 
-    dilation: Size = 1
-    covers = False
-    may_be_empty = False
+    outputs: int
+    inputs: int
 
-    length: Size
+
+class Axis:
+    """The questions, with the answers that follow from `taps` for an axis that knows no better."""
+
+    # What a report calls this kind of axis.
+    kind: ClassVar[str]
+
+    if TYPE_CHECKING:
+        # Each is a field of some kinds of axis, and computed by others.
+        @property
+        def length(self) -> Size: ...
+        @property
+        def outputs(self) -> Size: ...
+        @property
+        def dilation(self) -> Size: ...
+
+    else:
+        dilation = 1
 
     def taps(self, output: Size) -> Taps:
         raise NotImplementedError
@@ -55,14 +71,99 @@ class _Windows:
         """This axis's share of an average's divisor."""
         return self.taps(output).number
 
+    def transposed(self) -> Axis:
+        """The axis whose windows gather what the windows of this one spread."""
+        raise NotImplementedError(f"{self.kind} windows are not known in advance")
+
+    def starting_at(self, start: Size) -> Axis:
+        """This axis with its window at `start`, if an operand decides where windows start."""
+        raise NotImplementedError(f"{self.kind} windows do not move")
+
+    @property
+    def sliding(self) -> Sliding | None:
+        """The kernel, stride and padding that give these windows, if any do."""
+        return None
+
+    @property
+    def kernel_size(self) -> Size | None:
+        """The number of taps, real or not, if it is the same for every window."""
+        return None
+
+    @property
+    def most_taps(self) -> int | None:
+        """The number of taps that `tap` enumerates, if it is known."""
+        return self.kernel_size if isinstance(self.kernel_size, int) else None
+
+    @property
+    def most_advance(self) -> int | None:
+        """How far a window starts past the one before it at most, if that is known."""
+        return None
+
+    @property
+    def period(self) -> Period | None:
+        """How the taps repeat along the axis, if they do so whatever its length."""
+        return None
+
+    @property
+    def covers(self) -> bool:
+        """One window holds the whole axis and nothing else."""
+        return False
+
+    @property
+    def is_identity(self) -> bool:
+        """Each window is the one input at its own position."""
+        return False
+
+    @property
+    def is_dense(self) -> bool:
+        """Equal windows start at every position."""
+        return False
+
+    @property
+    def overlaps(self) -> bool:
+        """Neighbouring windows may share more than the one tap at their border."""
+        return True
+
+    @property
+    def tiles(self) -> bool:
+        """The windows follow each other with no gap, and hold every input between them."""
+        return False
+
+    @property
+    def leaves_front(self) -> bool:
+        """A tap that `tap` enumerates may lie before the input."""
+        return True
+
+    @property
+    def leaves_back(self) -> bool:
+        """A tap that `tap` enumerates may lie after the input."""
+        return True
+
+    @property
+    def is_padded(self) -> bool:
+        """Some tap that `tap` enumerates may not be real."""
+        return self.leaves_front or self.leaves_back
+
+    @property
+    def may_be_empty(self) -> bool:
+        """A window may have no real tap."""
+        return False
+
+    @property
+    def clamps_into_window(self) -> bool:
+        """Where a tap is not real, `tap` gives a real one of the same window in its place."""
+        return False
+
 
 @dataclass(frozen=True)
-class Sliding:
+class Sliding(Axis):
     """Equal windows, `stride` apart.
 
     Declared padding is kept apart from the overhang that `ceil_mode` allows: an average may count
     the first, and never counts the second. A negative pad crops the input.
     """
+
+    kind = "sliding"
 
     length: Size
     kernel: Size
@@ -78,7 +179,6 @@ class Sliding:
 
     @cached_property
     def covers(self) -> bool:
-        """One window holds the whole axis and nothing else."""
         unpadded = self.pad_before == 0 and self.pad_after == 0
         return unpadded and self.dilation == 1 and self.kernel == self.length
 
@@ -98,6 +198,43 @@ class Sliding:
         return self.start(self.outputs - 1) + self.span - self.length
 
     @property
+    def sliding(self) -> Sliding:
+        return self
+
+    @property
+    def kernel_size(self) -> Size:
+        return self.kernel
+
+    @property
+    def most_advance(self) -> int | None:
+        return self.stride if isinstance(self.stride, int) else None
+
+    @property
+    def period(self) -> Period | None:
+        numbers = (self.kernel, self.dilation, self.pad_before)
+        if isinstance(self.stride, int) and all(isinstance(number, int) for number in numbers):
+            return Period(1, self.stride)
+        return None
+
+    @property
+    def is_identity(self) -> bool:
+        return (self.kernel, self.stride, self.pad_before, self.pad_after) == (1, 1, 0, 0)
+
+    @property
+    def is_dense(self) -> bool:
+        return self.stride == 1
+
+    @property
+    def overlaps(self) -> bool:
+        return not (self.covers or provably(self.span <= self.stride))
+
+    @property
+    def tiles(self) -> bool:
+        abut = self.dilation == 1 and self.span == self.stride
+        reach_ends = provably(self.overrun >= 0) and provably(self.pad_before >= 0)
+        return self.covers or (abut and reach_ends and not self.may_be_empty)
+
+    @property
     def leaves_front(self) -> bool:
         return not provably(self.pad_before <= 0)
 
@@ -111,23 +248,22 @@ class Sliding:
 
     @property
     def may_be_empty(self) -> bool:
-        if not (self.leaves_front or self.leaves_back):
+        if not self.is_padded:
             return False
         steps_over_input = self.dilation != 1 and not provably(self.dilation <= self.length)
         widest_pad = maximum(self.pad_before, self.pad_after)
         return steps_over_input or not provably(widest_pad < self.span)
 
     @property
-    def most_taps(self) -> int | None:
-        """The number of taps that `tap` enumerates, if it is known."""
-        return self.kernel if isinstance(self.kernel, int) else None
+    def clamps_into_window(self) -> bool:
+        return self.dilation == 1 and not self.may_be_empty
 
     def start(self, output: Size) -> Size:
         return output * self.stride - self.pad_before
 
     def taps(self, output: Size) -> Taps:
         start = self.start(output)
-        if self.dilation == 1 and (self.leaves_front or self.leaves_back):
+        if self.dilation == 1 and self.is_padded:
             first = maximum(start, 0) if self.leaves_front else start
             stop = start + self.kernel
             return Taps(first, (minimum(stop, self.length) if self.leaves_back else stop) - first)
@@ -147,9 +283,6 @@ class Sliding:
             checks.append(wanted < self.length)
         return Tap(position, all_of(*checks))
 
-    def holds(self, output: Size, position: Size) -> Condition:
-        return True
-
     def counted(self, output: Size, padding: bool) -> Size:
         if not padding:
             count = self.taps(output).number
@@ -161,6 +294,9 @@ class Sliding:
     def _taps_below(self, limit: Size, start: Size) -> Size:
         return minimum(ceil_div(maximum(limit - start, 0), self.dilation), self.kernel)
 
+    def transposed(self) -> Axis:
+        return Transposed(self.outputs, self)
+
     def same_total_pad(self) -> Size:
         """The padding for `ceil(length / stride)` windows; negative if input is left over."""
         return (ceil_div(self.length, self.stride) - 1) * self.stride + self.span - self.length
@@ -170,8 +306,10 @@ class Sliding:
 
 
 @dataclass(frozen=True)
-class Adaptive(_Windows):
+class Adaptive(Axis):
     """`outputs` windows that share the axis as evenly as whole taps allow."""
+
+    kind = "adaptive"
 
     length: Size
     outputs: Size
@@ -183,17 +321,36 @@ class Adaptive(_Windows):
         longest = self.length + self.outputs - math.gcd(self.length, self.outputs)
         return -(-longest // self.outputs) if self.outputs else 0
 
+    @property
+    def most_advance(self) -> int | None:
+        most = ceil_div(self.length, maximum(self.outputs, 1))
+        return most if isinstance(most, int) else None
+
+    @property
+    def overlaps(self) -> bool:
+        return False
+
+    @property
+    def tiles(self) -> bool:
+        return True
+
     def taps(self, output: Size) -> Taps:
         first = output * self.length // self.outputs
         return Taps(first, ceil_div((output + 1) * self.length, self.outputs) - first)
 
+    def transposed(self) -> Axis:
+        # floor(o*L/O) <= t < ceil((o+1)*L/O) is symmetric in (o, O) and (t, L).
+        return Adaptive(self.outputs, self.length)
+
 
 @dataclass(frozen=True)
-class Fractional(_Windows):
+class Fractional(Axis):
     """Equal windows whose starts a random sample decides.
 
     The start is float arithmetic on an operand, so an emitter supplies it for the window at hand.
     """
+
+    kind = "fractional"
 
     length: Size
     outputs: Size
@@ -201,30 +358,62 @@ class Fractional(_Windows):
     start: Size = 0
 
     @property
-    def most_taps(self) -> int | None:
-        return self.kernel if isinstance(self.kernel, int) else None
+    def kernel_size(self) -> Size:
+        return self.kernel
 
     def taps(self, output: Size) -> Taps:
         return Taps(self.start, self.kernel)
 
+    def starting_at(self, start: Size) -> Axis:
+        return replace(self, start=start)
+
 
 @dataclass(frozen=True)
-class Transposed(_Windows):
+class Indexed(Axis):
+    """No windows at all: each of the `outputs` values has an index that may name any position."""
+
+    kind = "indexed"
+
+    length: Size
+    outputs: Size
+
+    def taps(self, output: Size) -> Taps:
+        return Taps(0, self.length)
+
+    def transposed(self) -> Axis:
+        return Indexed(self.outputs, self.length)
+
+
+@dataclass(frozen=True)
+class Transposed(Axis):
     """A sliding axis seen from its gradient: the taps of an input are the windows that hold it."""
+
+    kind = "transposed"
 
     length: Size
     forward: Sliding
-
-    may_be_empty = True
 
     @property
     def outputs(self) -> Size:
         return self.forward.length
 
     @property
+    def may_be_empty(self) -> bool:
+        return True
+
+    @property
     def most_taps(self) -> int | None:
         most = ceil_div(self.forward.span, self.forward.stride)
         return most if isinstance(most, int) else None
+
+    @property
+    def most_advance(self) -> int | None:
+        return 1
+
+    @property
+    def period(self) -> Period | None:
+        forward = self.forward.period
+        return forward and Period(forward.inputs, forward.outputs)
 
     def taps(self, output: Size) -> Taps:
         forward = self.forward
@@ -239,16 +428,19 @@ class Transposed(_Windows):
 
 
 @dataclass(frozen=True)
-class Neighbourhood(_Windows):
+class Neighbourhood(Axis):
     """The positions from `nearest` to `farthest` past an output's proportional place."""
+
+    kind = "neighbourhood"
 
     length: Size
     outputs: Size
     nearest: Size = 0
     farthest: Size = 0
 
-    may_be_empty = True
-    most_taps = None
+    @property
+    def may_be_empty(self) -> bool:
+        return True
 
     def place(self, output: Size) -> Size:
         return output * self.length // self.outputs
@@ -256,15 +448,6 @@ class Neighbourhood(_Windows):
     def taps(self, output: Size) -> Taps:
         first = maximum(self.place(output) + self.nearest, 0)
         return Taps(first, minimum(self.place(output) + self.farthest + 1, self.length) - first)
-
-
-Axis: TypeAlias = Sliding | Adaptive | Fractional | Transposed | Neighbourhood
-
-
-def is_identity(axis: Axis) -> bool:
-    return isinstance(axis, Sliding) and (
-        (axis.kernel, axis.stride, axis.pad_before, axis.pad_after) == (1, 1, 0, 0)
-    )
 
 
 def whole(length: Size) -> Sliding:
@@ -279,12 +462,3 @@ def adaptive(length: Size, outputs: Size) -> Axis:
     if provably(all_of(length > 0, outputs > 0)) and length % outputs == 0:
         return Sliding(length, kernel=length // outputs, stride=length // outputs)
     return Adaptive(length, outputs)
-
-
-def transpose(axis: Axis) -> Axis:
-    """The axis whose windows gather what the windows of `axis` spread."""
-    if isinstance(axis, Sliding):
-        return Transposed(axis.outputs, axis)
-    assert isinstance(axis, Adaptive), "only sliding and adaptive windows are known in advance"
-    # floor(o*L/O) <= t < ceil((o+1)*L/O) is symmetric in (o, O) and (t, L).
-    return Adaptive(axis.outputs, axis.length)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .axes import Axis, Fractional, transpose
+from .axes import Axis, Fractional
 from .elements import Element
 from .sizes import Shape, Size, product
 
@@ -114,7 +114,7 @@ class Pooling:
 
     @property
     def is_fractional(self) -> bool:
-        return isinstance(self.axes[0], Fractional)
+        return self.axes[0].kind == Fractional.kind
 
     @property
     def has_indices(self) -> bool:
@@ -144,7 +144,7 @@ class Pooling:
     @property
     def gathering_axes(self) -> tuple[Axis, ...]:
         """The axes whose windows say which source elements make up a result element."""
-        return tuple(map(transpose, self.axes)) if self.is_backward else self.axes
+        return tuple(axis.transposed() for axis in self.axes) if self.is_backward else self.axes
 
     @property
     def average(self) -> Average | None:

@@ -67,7 +67,7 @@ class Rules:
 
     def countable(self, pooling: Pooling) -> None:
         """Refuse sizes whose products would overflow the index arithmetic."""
-        kernel = [axis.kernel for axis in pooling.axes if isinstance(axis, Sliding)]
+        kernel = [axis.kernel_size for axis in pooling.axes]
         shapes = {"input": pooling.source_shape, "output": pooling.result_shape, "kernel": kernel}
         for name, shape in shapes.items():
             self.require(

@@ -226,10 +226,28 @@ def substitute(tree: T, values: Mapping[Any, Size]) -> T:
     return cast(T, visit(tree))
 
 
+def symbols_in(tree: Any) -> list[Any]:
+    """The handle of each symbol in what `substitute` takes, once, in the order of first use."""
+    handles: dict[Any, None] = {}
+
+    def visit(node: Any) -> None:
+        children: Iterable[Any] = ()
+        if isinstance(node, Expr) and node.operator == "symbol":
+            handles[node.operands[0]] = None
+        elif isinstance(node, Expr):
+            children = node.operands
+        elif isinstance(node, tuple):
+            children = node
+        elif isinstance(node, dict):
+            children = node.values()
+        elif dataclasses.is_dataclass(node) and not isinstance(node, type):
+            children = [getattr(node, field.name) for field in dataclasses.fields(node)]
+        for child in children:
+            visit(child)
+
+    visit(tree)
+    return list(handles)
+
+
 def is_constant(tree: Any) -> bool:
-    """Whether there is no symbol anywhere in what `substitute` takes."""
-    try:
-        substitute(tree, {})
-    except KeyError:
-        return False
-    return True
+    return not symbols_in(tree)

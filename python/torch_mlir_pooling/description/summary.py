@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from .axes import Adaptive, Fractional, Sliding
+from .axes import Indexed
 from .pooling import Pooling
 from .sizes import Size
 
 
-def shape_text(shape: Iterable[Size]) -> str:
+def shape_text(shape: Iterable[Size | None]) -> str:
     return "x".join(map(str, shape))
 
 
@@ -15,12 +15,13 @@ def window_text(pooling: Pooling) -> str:
     axes = pooling.axes
     if all(axis.covers for axis in axes):
         return "global"
-    if isinstance(axes[0], Fractional):
-        kernel = shape_text(axis.kernel for axis in axes if isinstance(axis, Fractional))
-        return f"fractional, kernel {kernel}"
-    if any(isinstance(axis, Adaptive) for axis in axes):
+    if pooling.is_fractional:
+        return f"fractional, kernel {shape_text(axis.kernel_size for axis in axes)}"
+    if axes[0].kind == Indexed.kind:
+        return "none: each value goes where its index says"
+    sliding = [axis.sliding for axis in axes if axis.sliding]
+    if len(sliding) < len(axes):
         return f"adaptive, {shape_text(pooling.outputs)} windows"
-    sliding = [axis for axis in axes if isinstance(axis, Sliding)]
     parts = [
         f"kernel {shape_text(axis.kernel for axis in sliding)}",
         f"stride {shape_text(axis.stride for axis in sliding)}",

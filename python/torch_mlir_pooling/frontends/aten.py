@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from ..description.axes import Adaptive, Fractional, Sliding, adaptive
+from ..description.axes import Fractional, Indexed, Sliding, adaptive
 from ..description.elements import Element
 from ..description.pooling import Average, Max, Numbering, Pooling, Scatter, Spread
 from ..description.sizes import Shape, all_of, any_of
@@ -182,7 +182,7 @@ def _unpool(arguments: Arguments, element: Element, from_onnx: bool) -> Pooling:
         arguments.sizes("stride", (rank,), lowest=1)
         arguments.sizes("padding", (rank, 2 * rank) if from_onnx else (rank,), lowest=0)
     arguments.companion("indices", batch + outputs, Element.I64)
-    axes = tuple(map(Adaptive, lengths[-rank:], outputs))
+    axes = tuple(map(Indexed, lengths[-rank:], outputs))
     return Pooling(Scatter(unpool=True), batch, axes, element)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..description.axes import Adaptive, Sliding, whole
+from ..description.axes import Indexed, Sliding, whole
 from ..description.elements import Element
 from ..description.pooling import Average, Max, Norm, Numbering, Operation, Pooling, Scatter
 from ..description.rules import Rules
@@ -81,7 +81,7 @@ def describe(node: Node) -> Match:
         rules.require(
             index_type is Element.I64, f"input I has type {index_type}, but must be int64"
         )
-        unpooled = tuple(map(Adaptive, _unpooled(node, batch, lengths, rules), lengths))
+        unpooled = tuple(map(Indexed, _unpooled(node, batch, lengths, rules), lengths))
         pooling = Pooling(Scatter(True, Numbering.TENSOR), batch, unpooled, source.element)
     else:
         axes = windows(node, lengths, rules)
@@ -182,7 +182,7 @@ def _requantized(node: Node, pooling: Pooling) -> Pooling:
 
     if pooling.operation == Average(count_padding=True):
         # Unlike AveragePool, this op of ONNX Runtime's counts the overhang of `ceil_mode` too.
-        volume = product(axis.kernel for axis in pooling.axes if isinstance(axis, Sliding))
+        volume = product(axis.sliding.kernel for axis in pooling.axes if axis.sliding)
         pooling = replace(pooling, operation=Average(divisor=volume))
     source = quantized(pooling.element, scalar(1), scalar(2))
     result = quantized(pooling.element, scalar(3), scalar(4))

@@ -16,9 +16,16 @@ from torch_mlir import ir
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import FxImporter
 
-from ..pooling_pass.bridge import new_context
 from ..errors import CompilationError, InputError
-from .fx_graphs import ALIASES, pooling_name, remove_aliases, restore_global_pooling, settle_fixed_sizes, without_pooling
+from ..toolchain.context import new_context
+from .fx_graphs import (
+    ALIASES,
+    pooling_name,
+    remove_aliases,
+    restore_global_pooling,
+    settle_fixed_sizes,
+    without_pooling,
+)
 from .literals import BufferLiterals
 
 

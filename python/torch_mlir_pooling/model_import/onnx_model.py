@@ -7,8 +7,8 @@ from google.protobuf.message import DecodeError
 from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
-from ..pooling_pass.bridge import new_context
 from ..errors import CompilationError, InputError
+from ..toolchain.context import new_context
 from .onnx_shapes import graphs, infer_types, opset_of
 
 ModelOrPath = onnx.ModelProto | str | os.PathLike[str]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..pooling_pass.lowering import NAME
 from ..errors import InputError
+from ..pooling_pass.lowering import NAME
 from . import stock
 from .steps import Step, from_flags, from_pipeline
 

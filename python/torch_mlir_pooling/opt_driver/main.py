@@ -6,9 +6,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..pooling_pass.lowering import NAME
 from ..errors import InputError, PoolingError
 from ..planner.linalg.strategies import STRATEGIES
+from ..pooling_pass.lowering import NAME
 from ..toolchain.mlir_files import read_source
 from . import arguments, stock
 from .processing import Job

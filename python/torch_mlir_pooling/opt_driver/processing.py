@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from torch_mlir import ir
 
-from ..pooling_pass.bridge import new_context
 from ..pooling_pass.lowering import NAME
+from ..toolchain.context import new_context
 from ..toolchain.diagnostics import Diagnostic
 from ..toolchain.mlir_files import Source
 from . import stock

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..pooling_pass.lowering import NAME, ConvertTorchPoolingToLinalg
 from ..errors import InputError
+from ..pooling_pass.lowering import NAME, ConvertTorchPoolingToLinalg
 
 _TRUTH = {"true": True, "1": True, "": True, "false": False, "0": False}
 

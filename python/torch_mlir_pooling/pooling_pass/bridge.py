@@ -4,7 +4,6 @@ from typing import Any
 
 from torch_mlir import ir
 from torch_mlir.dialects import tensor, torch
-from torch_mlir.passmanager import PassManager
 
 from ..description.elements import Element
 from ..description.sizes import Size, symbol
@@ -14,24 +13,6 @@ from ..emitters.linalg.tensors import Tensor, cast, logical, tensor_type
 from ..frontends.call import TensorSpec
 from .candidates import Candidate, Port
 from .torch_values import ELEMENTS, Dimension, Integer, Item, declared, tensor_spec
-
-
-def load_dialects(context: ir.Context) -> None:
-    """Load the dialects that the pass emits."""
-    torch.register_dialect(context)
-    if not context.is_dialect_loaded("torch_c"):
-        # The bindings cannot load `torch_c`, but a pass that depends on it does.
-        with context, ir.Location.unknown():
-            loader = PassManager.parse("builtin.module(torch-func-backend-type-conversion)")
-            loader.run(ir.Module.create().operation)
-
-
-def new_context() -> ir.Context:
-    context = ir.Context()
-    # One function leaves MLIR's thread pool nothing to do, and a pool does not survive a fork.
-    context.enable_multithreading(False)
-    load_dialects(context)
-    return context
 
 
 def _create(name: str, result: ir.Type, operand: ir.Value) -> ir.Value:

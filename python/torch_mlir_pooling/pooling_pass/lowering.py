@@ -7,12 +7,13 @@ from typing import Any
 
 from torch_mlir import ir, rewrite
 
-from ..toolchain.diagnostics import Diagnostic, location_text
 from ..errors import InputError, InvalidPoolingError, PoolingError, UnsupportedPoolingError
-from ..planner.linalg import strategies as planner
+from ..planner.lowering import LoweringPlan, check_strategy, plan_lowering
 from ..report import Entry, Report, entry_for
+from ..targets.target import Target, as_target
+from ..toolchain.context import load_dialects
+from ..toolchain.diagnostics import Diagnostic, location_text
 from ..toolchain.traversal import find_ops
-from .bridge import load_dialects
 from .candidates import Candidate, Port, is_pooling, recognise
 from .neighbours import fold_neighbours
 from .rewrite import emit_replacement, erase_replaced
@@ -30,16 +31,16 @@ class ConvertTorchPoolingToLinalg:
     """The pass, for `PassManager.add`. It lowers every pooling op, or none if one is in error.
 
     `strategy` forces a strategy wherever it applies, `strict` makes an op that cannot be lowered an
-    error, and `target` is "cpu" or "gpu". `report` covers every run so far.
+    error, and `target` is "cpu", "gpu" or "iree-cpu". `report` covers every run so far.
     """
 
     strategy: str | None = None
     strict: bool = False
-    target: str = "cpu"
+    target: str | Target = "cpu"
     report: Report = field(default_factory=Report, init=False)
 
     def __post_init__(self) -> None:
-        planner.check_options(self.strategy, self.target)
+        check_strategy(self.strategy, as_target(self.target))
         self.__name__ = type(self).__name__  # `PassManager.add` names a pass by this
 
     def __call__(self, root: ir.Operation, running: Any) -> None:
@@ -59,7 +60,7 @@ class ConvertTorchPoolingToLinalg:
     ) -> list[PoolingError]:
         """Match, plan, then emit. Returns the errors; with any, the IR is untouched."""
         load_dialects(root.context)
-        accepted: dict[ir.Operation, tuple[Candidate, planner.Plan]] = {}
+        accepted: dict[ir.Operation, tuple[Candidate, LoweringPlan]] = {}
         unreadable = readers_of_changing_lists(root)
         # These are not folded into a pooling, and nor is what an earlier pooling replaces.
         taken = set(unreadable)
@@ -79,8 +80,13 @@ class ConvertTorchPoolingToLinalg:
                     errors.append(type(refusal)(str(diagnostic)))
                 entries.append(Entry(name, where, None, str(refusal)))
                 continue
-            order = candidate.operands[0].order
-            plan = planner.plan(candidate.pooling, self.strategy, self.target, order)
+            plan = plan_lowering(
+                candidate.pooling,
+                self.strategy,
+                as_target(self.target),
+                [port.order for port in candidate.operands],
+                candidate.results[0].order,
+            )
             accepted[op] = candidate, plan
             taken.update(candidate.after)
             fused = [name_of(other) for other in candidate.before + candidate.after]
@@ -94,7 +100,7 @@ class ConvertTorchPoolingToLinalg:
 
 
 def _rewrite(
-    root: ir.Operation, accepted: dict[ir.Operation, tuple[Candidate, planner.Plan]]
+    root: ir.Operation, accepted: dict[ir.Operation, tuple[Candidate, LoweringPlan]]
 ) -> None:
     # Uses are redirected only once every op is emitted, since candidates refer to each other.
     replacements: list[tuple[Port, ir.Value]] = []
@@ -125,7 +131,7 @@ def lower_pooling(
     *,
     strategy: str | None = None,
     strict: bool = False,
-    target: str = "cpu",
+    target: str | Target = "cpu",
 ) -> Report:
     """Lower the pooling ops of `module` in place, and report each with its strategy.
 

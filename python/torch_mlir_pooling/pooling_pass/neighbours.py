@@ -10,7 +10,16 @@ from ..emitters.linalg.tensors import Order, physical
 from ..frontends import quantization
 from ..frontends.call import TensorSpec
 from .candidates import Candidate, Port, onnx_attributes
-from .torch_values import argument, constant, contents, declared, name_of, producer, tensor_spec, users
+from .torch_values import (
+    argument,
+    constant,
+    contents,
+    declared,
+    name_of,
+    producer,
+    tensor_spec,
+    users,
+)
 
 
 def fold_neighbours(candidate: Candidate, taken: Container[ir.Operation]) -> Candidate:

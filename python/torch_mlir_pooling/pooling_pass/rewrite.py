@@ -7,17 +7,17 @@ from torch_mlir import ir
 from ..description.elements import Element
 from ..description.pooling import Scatter
 from ..description.sizes import substitute
-from ..toolchain.diagnostics import location_text
 from ..emitters.linalg.generic import tabulate
-from ..emitters.linalg.pooling import emit_pooling
 from ..emitters.linalg.tensors import Tensor
-from ..planner.linalg.strategies import Plan
+from ..emitters.lowering import emit_lowering
+from ..planner.lowering import LoweringPlan
+from ..toolchain.diagnostics import location_text
 from .bridge import Bridge, to_torch
 from .candidates import Candidate, Port
 from .torch_values import is_read, name_of, producer
 
 
-def emit_replacement(candidate: Candidate, plan: Plan) -> list[ir.Value]:
+def emit_replacement(candidate: Candidate, plan: LoweringPlan) -> list[ir.Value]:
     """Emit a Torch value for each of the candidate's results, at the ambient insertion point."""
     bridge = Bridge(candidate)
     pooling, plan = substitute((candidate.pooling, plan), bridge)
@@ -28,7 +28,7 @@ def emit_replacement(candidate: Candidate, plan: Plan) -> list[ir.Value]:
     elif pooling.is_fractional:
         operands.append(bridge.operand(candidate.operands[1], None))
     order = candidate.results[0].order
-    results = emit_pooling(pooling, plan, operands, order, rules, _context(candidate.op))
+    results = emit_lowering(pooling, plan, operands, order, rules, _context(candidate.op))
     return list(map(_in_place_of, candidate.results, results, pooling.result_elements))
 
 

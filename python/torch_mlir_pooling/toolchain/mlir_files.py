@@ -9,8 +9,8 @@ from pathlib import Path
 
 from torch_mlir import ir
 
-from .diagnostics import location_text
 from ..errors import InputError
+from .diagnostics import location_text
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _UNNAMED = "-"

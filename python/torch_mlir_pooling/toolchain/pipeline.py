@@ -3,8 +3,9 @@
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
-from .diagnostics import location_text
 from ..errors import CompilationError
+from .diagnostics import location_text
+from .dispatches import dispatches_set_aside
 
 FX_TO_BACKEND = (
     "func.func(torch-match-quantized-custom-ops),torchdynamo-export-to-torch-backend-pipeline"
@@ -15,7 +16,7 @@ BACKEND_TO_LINALG = "torch-backend-to-linalg-on-tensors-backend-pipeline"
 
 def run_passes(module: ir.Module, passes: str, purpose: str) -> None:
     """Run stock passes on `module`. A failure names the ops that the passes complained of."""
-    with module.context:
+    with module.context, dispatches_set_aside(module):
         try:
             PassManager.parse(f"builtin.module({passes})").run(module.operation)
         except ir.MLIRError as error:

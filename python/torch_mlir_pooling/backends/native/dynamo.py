@@ -8,10 +8,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule
 
-from .graph import replace_pooling
 from ...errors import InputError
 from ...model_import.fx_graphs import without_pooling
 from ...report import Report
+from .graph import replace_pooling
 
 _OPTIONS = ("inductor", "on_report")
 

@@ -2,29 +2,25 @@
 
 import ctypes
 import functools
-import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
-from ...pooling_pass.bridge import new_context
 from ...description.pooling import Scatter
 from ...description.sizes import product, substitute
-from ...emitters.reducers import reducer_for
 from ...emitters.kernels.kernel import ENTRY, emit_kernel
-from ...errors import InputError
-from ...toolchain.pipeline import run_passes
+from ...emitters.reducers import reducer_for
 from ...planner.kernels import choice as planner
 from ...planner.kernels.problem import Problem
+from ...targets.processors import host_vector_bits
+from ...toolchain.context import new_context
+from ...toolchain.pipeline import run_passes
 from .. import runtime
 
-VECTOR_BITS_VARIABLE = "TORCH_MLIR_POOLING_VECTOR_BITS"
-_VECTOR_BITS = {"AVX512": 512, "AVX2": 256, "SVE256": 256}
 # Waking a thread takes about as long as pooling this many elements.
 _ELEMENTS_PER_THREAD = 16384
 
@@ -32,15 +28,6 @@ _TO_LLVM = (
     "func.func(arith-expand{include-bf16}),convert-scf-to-cf,convert-vector-to-llvm,"
     "convert-math-to-llvm,convert-to-llvm,reconcile-unrealized-casts"
 )
-
-
-def vector_bits() -> int:
-    chosen = os.environ.get(VECTOR_BITS_VARIABLE)
-    if not chosen:
-        return _VECTOR_BITS.get(torch.backends.cpu.get_cpu_capability(), 128)
-    if chosen not in ("128", "256", "512"):
-        raise InputError(f"{VECTOR_BITS_VARIABLE} is {chosen!r}, but must be 128, 256 or 512")
-    return int(chosen)
 
 
 @dataclass(frozen=True)
@@ -78,11 +65,11 @@ def plan_for(problem: Problem, strategy: str | None) -> planner.Plan:
     pooling = problem.pooling
     is_scatter = isinstance(pooling.operation, Scatter)
     accumulator = pooling.element.widened if is_scatter else reducer_for(pooling).accumulators[0]
-    return planner.plan(problem, accumulator, vector_bits(), strategy)
+    return planner.plan(problem, accumulator, host_vector_bits(), strategy)
 
 
 def kernel_for(problem: Problem, symbols: int, strategy: str | None = None) -> Kernel:
-    key = (problem, vector_bits(), strategy)
+    key = (problem, host_vector_bits(), strategy)
     with _lock:
         if key not in _kernels:
             _kernels[key] = _compile(problem, plan_for(problem, strategy), symbols)

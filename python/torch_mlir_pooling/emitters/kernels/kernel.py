@@ -9,8 +9,8 @@ from torch_mlir.dialects import func
 from ...description.elements import Element
 from ...description.pooling import Scatter
 from ...description.sizes import Size, substitute
-from ...planner.kernels.problem import Problem
 from ...planner.kernels.choice import Plan
+from ...planner.kernels.problem import Problem
 from ..arithmetic import type_of
 from ..indexing import as_element, as_size
 from . import bands, channels, fills, lines, planes, rows, scalar, scatter, spans

@@ -7,7 +7,7 @@ from torch_mlir.dialects import cf
 from ...description.pooling import Pooling, Scatter, Spread
 from ...description.rules import Rule
 from ...description.sizes import Shape
-from ...planner.linalg.strategies import Plan
+from ...planner.linalg.strategies import LinalgPlan
 from ..arithmetic import constant
 from ..control import State
 from ..indexing import truth
@@ -21,7 +21,7 @@ from .tensors import Order, Tensor
 
 def emit_pooling(
     pooling: Pooling,
-    plan: Plan,
+    plan: LinalgPlan,
     operands: Sequence[Tensor],
     order: Order,
     rules: Sequence[Rule] = (),
@@ -50,7 +50,7 @@ def _without_taps(pooling: Pooling, order: Order) -> list[Tensor]:
     ]
 
 
-def _in_stages(pooling: Pooling, plan: Plan, source: Tensor, order: Order) -> list[Tensor]:
+def _in_stages(pooling: Pooling, plan: LinalgPlan, source: Tensor, order: Order) -> list[Tensor]:
     reducer, batch = reducer_for(pooling), len(pooling.batch)
 
     def lift(values: State, position: Shape, point: Shape) -> State:

@@ -6,10 +6,19 @@ from dataclasses import replace
 from torch_mlir import ir
 from torch_mlir.dialects import arith, cf
 
-from ...description.axes import Adaptive, Neighbourhood
+from ...description.axes import Indexed, Neighbourhood
 from ...description.elements import Element
 from ...description.pooling import Numbering, Pooling, Scatter
-from ...description.sizes import Shape, all_of, flatten, maximum, minimum, product, select, unflatten
+from ...description.sizes import (
+    Shape,
+    all_of,
+    flatten,
+    maximum,
+    minimum,
+    product,
+    select,
+    unflatten,
+)
 from ...planner.linalg.stages import Form
 from .. import arithmetic
 from ..control import State
@@ -54,7 +63,7 @@ def emit_scatter(
     assert isinstance(scatter, Scatter)
     if scatter.indices is Numbering.TENSOR:
         # Such an index may name another plane, so every dimension is an axis.
-        axes = tuple(map(Adaptive, pooling.result_shape, pooling.source_shape))
+        axes = tuple(map(Indexed, pooling.result_shape, pooling.source_shape))
         pooling = replace(pooling, batch=(), axes=axes)
     reducer = _Latest(pooling) if scatter.unpool else Sum(pooling)
     if scatter.unpool:

@@ -84,11 +84,8 @@ def _gather(reduction: Reduction) -> list[Tensor]:
 
     def taps(axis: Axis, output: Size) -> list[tuple[Size, Condition]]:
         found = [axis.tap(output, number) for number in range(axis.most_taps or 0)]
-        # Without dilation a clamped tap is another tap of the same window, which a max may reread.
-        rereads = (
-            reducer.pooling.operation == Max() and axis.dilation == 1 and not axis.may_be_empty
-        )
-        always = rereads and isinstance(axis, Sliding)
+        # A max may read a tap twice, which saves blending in the identity.
+        always = reducer.pooling.operation == Max() and axis.clamps_into_window
         return [(position, always or real) for position, real in found]
 
     @sharing()
@@ -116,7 +113,7 @@ def _gather(reduction: Reduction) -> list[Tensor]:
 
 
 def _sliding(reduction: Reduction) -> dict[int, Sliding]:
-    return {dim: axis for dim, axis in reduction.axes.items() if isinstance(axis, Sliding)}
+    return {dim: axis.sliding for dim, axis in reduction.axes.items() if axis.sliding}
 
 
 def _padded_sources(reduction: Reduction) -> list[Tensor]:

@@ -9,9 +9,9 @@ from ...description.elements import Element
 from ...description.pooling import Max, Scatter, most_taps
 from ...description.sizes import Shape, Size, ceil_div, is_constant, maximum, product, provably
 from ...errors import InputError
+from .plane_shuffles import plane_steps
 from .problem import Problem
 from .row_shuffles import Chunking, Steps, plan_chunks
-from .plane_shuffles import plane_steps
 
 # The most scratch that one thread takes, whatever the shapes.
 LINE_BYTES = 256 * 1024

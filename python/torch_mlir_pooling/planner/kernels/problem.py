@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...description.axes import Adaptive, Axis, is_identity, whole
+from ...description.axes import Axis, Indexed, whole
 from ...description.pooling import Pooling, Scatter
 from ...description.sizes import Size, product, substitute, symbol
 
@@ -32,13 +32,13 @@ def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Siz
     axes = list(pooling.axes)
     if isinstance(pooling.operation, Scatter):
         # Only the sizes of the two planes matter to a scatter.
-        axes = [Adaptive(product(pooling.lengths), product(pooling.outputs))]
+        axes = [Indexed(product(pooling.lengths), product(pooling.outputs))]
     elif not pooling.is_fractional:
         axes = _merge_covering([axis for axis in axes if not _is_trivial(axis)] or axes[:1])
         # An index counts along every axis, so those must stay even where nothing is pooled.
-        while not pooling.has_indices and len(axes) > 1 and is_identity(axes[0]):
+        while not pooling.has_indices and len(axes) > 1 and axes[0].is_identity:
             planes = planes * axes.pop(0).length
-        while not pooling.has_indices and len(axes) > 1 and is_identity(axes[-1]):
+        while not pooling.has_indices and len(axes) > 1 and axes[-1].is_identity:
             channels = channels * axes.pop().length
     # The number of planes is always a symbol: no kernel gains from knowing it.
     numbering = _Numbering({"planes": symbol(0)})

@@ -3,11 +3,22 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ...description.axes import Axis, Sliding, is_identity
+from ...description.axes import Axis
 from ...description.pooling import Max, Pooling, Scatter, most_taps
 from ...description.sizes import maximum, provably
 from ...errors import InputError
-from .stages import LONG_WINDOW, LONGEST_PLAIN_STAGE, SHORT_WINDOW, UNROLL_LIMIT, Form, Stage, Stages, factors, folded
+from ...targets.target import Target
+from .stages import (
+    LONG_WINDOW,
+    LONGEST_PLAIN_STAGE,
+    SHORT_WINDOW,
+    UNROLL_LIMIT,
+    Form,
+    Stage,
+    Stages,
+    factors,
+    folded,
+)
 
 # Up to this many taps, one pass beats the temporary tensor that two passes need.
 _FEW_TAPS = 9
@@ -16,11 +27,9 @@ _HARMLESS_PAD = 4096
 # IREE vectorises one reduction over a plane only if its size is a multiple of this.
 _LANES = 16
 
-TARGETS = ("cpu", "gpu")
-
 
 @dataclass(frozen=True)
-class Plan:
+class LinalgPlan:
     strategy: str
     reason: str
     stages: Stages
@@ -51,7 +60,10 @@ class _Setting:
 
 def _is_mappable(axis: Axis) -> bool:
     """Whether an affine map onto a padded copy of reasonable size reaches the axis's taps."""
-    if not (isinstance(axis, Sliding) and isinstance(axis.stride * axis.dilation, int)):
+    if axis.sliding is None:
+        return False
+    axis = axis.sliding
+    if not isinstance(axis.stride * axis.dilation, int):
         return False
     added = maximum(axis.pad_before, axis.pad_after + (axis.stride if axis.ceil_mode else 0))
     length = axis.length if isinstance(axis.length, int) else 0
@@ -60,14 +72,6 @@ def _is_mappable(axis: Axis) -> bool:
 
 def _is_short(axes: Sequence[Axis]) -> bool:
     return 0 < most_taps(axes) <= SHORT_WINDOW
-
-
-def _is_dense(axis: Axis) -> bool:
-    return isinstance(axis, Sliding) and axis.stride == 1
-
-
-def _is_padded(axis: Axis) -> bool:
-    return not isinstance(axis, Sliding) or axis.leaves_front or axis.leaves_back
 
 
 def _window(setting: _Setting) -> Stages | None:
@@ -139,9 +143,9 @@ def _separable(setting: _Setting) -> Stages | None:
         if not (is_mappable and setting.is_plain):
             return Form.GATHER
         # A gather is contiguous, and so saves the padded copy for free, on every axis but the last.
-        is_wide = most_taps(group) > _FEW_TAPS and all(map(_is_dense, [*group, axes[last]]))
-        worth_a_copy = (setting.is_max or _is_dense(axes[last])) if last in numbers else is_wide
-        return Form.SHIFTS if worth_a_copy or not any(map(_is_padded, group)) else Form.GATHER
+        is_wide = most_taps(group) > _FEW_TAPS and all(a.is_dense for a in [*group, axes[last]])
+        worth_a_copy = (setting.is_max or axes[last].is_dense) if last in numbers else is_wide
+        return Form.SHIFTS if worth_a_copy or not any(a.is_padded for a in group) else Form.GATHER
 
     groups = [outer] if _is_short(axes[:-1]) else [[number] for number in outer]
     stages = [setting.stage(numbers, form(*numbers)) for numbers in (*groups, [last])]
@@ -154,9 +158,9 @@ def _factored(setting: _Setting) -> Stages | None:
         return None
     stages = []
     for number, axis in enumerate(setting.pooling.axes):
-        if not (isinstance(axis, Sliding) and _is_mappable(axis)):
+        if not (axis.sliding and _is_mappable(axis)):
             return None
-        for window in [] if is_identity(axis) else factors(axis, setting.is_max):
+        for window in [] if axis.is_identity else factors(axis.sliding, setting.is_max):
             unrolls = most_taps([window]) <= UNROLL_LIMIT and not axis.covers
             stages.append(Stage({number: window}, Form.SHIFTS if unrolls else Form.MAPS))
     return tuple(stages) if any(stage.form is Form.SHIFTS for stage in stages) else None
@@ -181,14 +185,12 @@ STRATEGIES: dict[str, Callable[[_Setting], Stages | None]] = {
 }
 
 
-def check_options(strategy: str | None, target: str) -> None:
+def check_strategy(strategy: str | None) -> None:
     if strategy is not None and strategy not in STRATEGIES:
         raise InputError(f"strategy is {strategy!r}, but must be one of {', '.join(STRATEGIES)}")
-    if target not in TARGETS:
-        raise InputError(f"target is {target!r}, but must be one of {', '.join(TARGETS)}")
 
 
-def _preferences(setting: _Setting, target: str) -> list[tuple[str, str]]:
+def _preferences(setting: _Setting, target: Target) -> list[tuple[str, str]]:
     """The strategies to try, the fastest first, each with the reason why it would be."""
     pooling = setting.pooling
     axes = pooling.gathering_axes
@@ -197,7 +199,7 @@ def _preferences(setting: _Setting, target: str) -> list[tuple[str, str]]:
     few = taps <= _FEW_TAPS or not pools_several_axes
     plain = setting.along_rows and setting.is_plain
     # Only a stage that leaves the last axis alone, or walks it at stride 1, is vectorised.
-    strides_row = pools_several_axes and isinstance(axes[-1], Sliding) and not _is_dense(axes[-1])
+    strides_row = pools_several_axes and bool(axes[-1].sliding) and not axes[-1].is_dense
     has_long_axis = not all(axis.covers or _is_short([axis]) for axis in axes)
     wanted = [
         ("reduction", True, "one window covers the plane"),
@@ -207,24 +209,30 @@ def _preferences(setting: _Setting, target: str) -> list[tuple[str, str]]:
             plain and strides_row and (taps > 4 or setting.is_max),
             "the outer axes are reduced as whole rows, ahead of the strided one",
         ),
-        ("shifts", plain and not any(map(_is_padded, axes)), "a small window with no padding"),
-        ("shifts", plain and few and all(map(_is_dense, axes)), "a small window at stride 1"),
+        ("shifts", plain and not any(a.is_padded for a in axes), "a small window with no padding"),
+        ("shifts", plain and few and all(a.is_dense for a in axes), "a small window at stride 1"),
         ("gather", not setting.along_rows, "neighbouring results read neighbouring elements"),
         ("gather", isinstance(pooling.operation, Scatter), "each index lies in its own window"),
         ("gather", pooling.has_indices, "a small window, whose indices need no temporary"),
         ("gather", few and not pooling.is_backward, "a small window needs no padded copy"),
         ("separable", pools_several_axes or pooling.is_backward, "each axis alone has few taps"),
         ("gather", True, "a small window needs no padded copy"),
-        ("window", target == "cpu" and taps < float("inf"), "the window is too long to unroll"),
+        (
+            "window",
+            target.linalg.vectorises_rows and taps < float("inf"),
+            "the window is too long to unroll",
+        ),
         ("loops", True, "the windows are too long to unroll, or known only at run time"),
     ]
     return [(strategy, reason) for strategy, is_wanted, reason in wanted if is_wanted]
 
 
-def plan(pooling: Pooling, forced: str | None, target: str, order: Sequence[int]) -> Plan:
+def plan(pooling: Pooling, forced: str | None, target: Target, order: Sequence[int]) -> LinalgPlan:
     """Plan for a source whose dimensions lie in memory in `order`."""
     operation = pooling.operation
-    setting = _Setting(pooling, along_rows=target == "cpu" and order[-1] >= len(pooling.batch))
+    setting = _Setting(
+        pooling, along_rows=target.linalg.vectorises_rows and order[-1] >= len(pooling.batch)
+    )
     if isinstance(operation, Scatter) and not operation.within_windows:
         choices = [("loops", "the indices may point anywhere, so their reach is measured first")]
     elif pooling.is_fractional:
@@ -237,4 +245,4 @@ def plan(pooling: Pooling, forced: str | None, target: str, order: Sequence[int]
     )
     if forced not in (None, name):
         reason += f"; {forced} was forced, but does not apply"
-    return Plan(name, reason, stages)
+    return LinalgPlan(name, reason, stages)
