@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[2] / "python" / "torch_mlir_pooling"
 # Each layer may import those on earlier lines.
 LAYERS = [
     ["errors"],
-    ["description", "targets", "toolchain"],
+    ["description", "interface", "targets", "toolchain"],
     ["frontends", "planner", "report"],
     ["emitters"],
     ["pooling_pass", "builder"],
@@ -23,6 +23,7 @@ LAYERS = [
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 NOT_FOR = {
     "description": ("torch_mlir", "torch"),
+    "interface": ("torch_mlir", "torch", "iree", "sympy"),
     "targets": ("torch_mlir", "torch"),
     "frontends": ("torch_mlir", "torch"),
     "planner": ("torch_mlir", "torch"),

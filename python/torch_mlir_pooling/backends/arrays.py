@@ -1,17 +1,11 @@
-"""What the whole-graph backends exchange with their callers."""
+"""What the whole-graph backends read from a module's entry function."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from torch_mlir import ir
 
 from ..errors import CompilationError
-
-# A contiguous array or a scalar. Only an array's element width matters, so bf16 needs no dtype.
-Operand: TypeAlias = NDArray[Any] | int | float
-Executable: TypeAlias = Callable[[Sequence[Operand]], list[Operand]]
 
 
 def entry_function(module: ir.Module) -> ir.OpView:

@@ -10,9 +10,10 @@ from torch_mlir import ir
 
 from ..emitters.linalg.tensors import Tensor
 from ..errors import CompilationError, ExecutionError, InputError
+from ..interface.operands import Executable, Operand
 from ..toolchain.extras import require
 from ..toolchain.traversal import find_ops
-from .arrays import Executable, Operand, entry_function, storage_dtype
+from .arrays import entry_function, storage_dtype
 
 require("iree.compiler", 'the "iree" backend')
 require("iree.runtime", 'the "iree" backend')

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from ..backends.arrays import Executable
 from ..errors import InputError
+from ..interface.operands import Executable
 from ..model_import.onnx_model import ModelOrPath, load, to_module
 from ..model_import.onnx_shapes import declared_shape
 from ..report import Report

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from torch_mlir import ir
 
-from ..backends.arrays import Executable
 from ..errors import InputError
+from ..interface.operands import Executable
 from ..pooling_pass.lowering import lower_pooling
 from ..report import Report
 from ..toolchain.pipeline import to_linalg

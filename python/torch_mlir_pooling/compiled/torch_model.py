@@ -10,8 +10,8 @@ import torch
 import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 
-from ..backends.arrays import Executable, Operand
 from ..errors import ExecutionError, InputError
+from ..interface.operands import Executable, Operand
 from ..model_import.exported import FlatProgram, decompose, export
 from ..report import Report
 from ..toolchain.pipeline import FX_TO_BACKEND

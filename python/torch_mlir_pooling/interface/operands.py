@@ -1,0 +1,80 @@
+"""Moving NumPy arrays and PyTorch tensors to and from compiled code.
+
+PyTorch is never imported here: a caller who has a tensor has imported it already.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+
+# A contiguous array or a scalar. Only an array's element width matters, so bf16 needs no dtype.
+Operand: TypeAlias = NDArray[Any] | int | float
+Executable: TypeAlias = Callable[[Sequence[Operand]], list[Operand]]
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray | np.generic)
+
+
+def dtype_name(value: Any) -> str:
+    return str(value.dtype).removeprefix("torch.")
+
+
+def check_readable(name: str, tensor: Any, device: str) -> None:
+    """Refuse a tensor whose elements do not lie in memory, on the CPU or on `device`."""
+    torch = sys.modules["torch"]
+    if tensor.device.type not in ("cpu", device) or tensor.layout is not torch.strided:
+        raise InputError(
+            f"input {name} is a {tensor.layout} tensor on {tensor.device}, "
+            f"but must be a dense one on {device}"
+        )
+    if tensor.is_nested:
+        raise InputError(f"input {name} is a nested tensor, but must be a dense one")
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise InputError(
+            f"input {name} is a {type(tensor).__name__}, which defines its own operations and has "
+            "no elements that compiled code can read: pass a plain tensor"
+        )
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise InputError(
+            f"input {name} belongs to a transform such as vmap or grad, which cannot look into "
+            "compiled code: pass a plain tensor"
+        )
+
+
+def to_operand(value: Any) -> Any:
+    if is_array(value):
+        dense = np.asarray(value, order="C")
+        return dense if dense.dtype.kind == "c" else dense.view(f"i{dense.itemsize}")
+    if not is_tensor(value):
+        return value
+    dense = value.detach().cpu().resolve_conj().resolve_neg().contiguous()
+    if dense._is_zerotensor():  # type: ignore[attr-defined]
+        dense = dense.clone()  # type: ignore[attr-defined]
+    return _bits_of(dense).numpy()
+
+
+def _bits_of(tensor: Any) -> Any:
+    integer = getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}", None)
+    return tensor if tensor.is_complex() else tensor.view(integer)
+
+
+def to_array(result: Operand, dtype: str) -> NDArray[Any]:
+    if dtype.startswith(("bfloat", "float8")):
+        import ml_dtypes  # noqa: F401 (it teaches NumPy these names)
+    return np.asarray(result).view(dtype)
+
+
+def to_tensor(result: Operand, dtype: str, device: Any) -> Any:
+    torch = sys.modules["torch"]
+    return torch.from_numpy(result).view(getattr(torch, dtype)).to(device)
