@@ -20,10 +20,10 @@ from torch_mlir_pooling import (
     InputError,
     UnsupportedPoolingError,
     compile,
-    pipeline,
 )
 from torch_mlir_pooling.backends import iree
 from torch_mlir_pooling.compiled.options import BACKENDS
+from torch_mlir_pooling.toolchain import pipeline
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
