@@ -129,14 +129,15 @@ def _on_iree(case, tensors, device, export_and_import):
     """Both lowerings get the same flags, and are timed with their inputs already on the device."""
     import iree.runtime
 
-    from torch_mlir_pooling.backends import iree as backend
+    from torch_mlir_pooling.backends.iree.compiler import compile_module
+    from torch_mlir_pooling.backends.iree.machine import Machine
     from torch_mlir_pooling.compiled.torch_model import to_operand
 
     iree.runtime.flags.parse_flags(f"--task_topology_max_group_count={THREADS}")
     if case.channels_last:
         raise NotImplementedError("an IREE module takes one layout")
     module = export_and_import(torch.export.export(_graph(case, tensors), tensors))
-    program = backend.compile_module(module, device)
+    program = compile_module(module, Machine(device)).session()
     staged = program.stage(list(map(to_operand, tensors)))
 
     def convert(results):

@@ -9,7 +9,8 @@ from torch_mlir import ir
 from torch_mlir.dialects import func
 
 from torch_mlir_pooling import InvalidPoolingError, builder
-from torch_mlir_pooling.backends import iree, refbackend
+from torch_mlir_pooling.backends import refbackend
+from torch_mlir_pooling.backends.iree import compiler as iree
 from torch_mlir_pooling.builder import Pool
 
 

@@ -21,7 +21,8 @@ from torch_mlir_pooling import (
     UnsupportedPoolingError,
     compile,
 )
-from torch_mlir_pooling.backends import iree
+from torch_mlir_pooling.backends.iree.compiler import compile_module
+from torch_mlir_pooling.backends.iree.machine import Machine
 from torch_mlir_pooling.compiled.options import BACKENDS
 from torch_mlir_pooling.toolchain import pipeline
 
@@ -226,7 +227,7 @@ def test_every_family_compiles_for_cuda():
         EVERY_FAMILY
     )
     pipeline.to_linalg(module, pipeline.FX_TO_BACKEND)
-    assert b"cuda-nvptx-fb" in iree.to_flatbuffer(module, "cuda")
+    assert b"cuda-nvptx-fb" in compile_module(module, Machine("cuda")).flatbuffer
 
 
 def test_the_cuda_device_runs_or_says_that_it_is_missing():

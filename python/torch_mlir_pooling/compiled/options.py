@@ -36,9 +36,9 @@ class Options:
         if self.device != "cpu" and self.backend != "iree":
             raise InputError(f'device is "{self.device}", but only backend="iree" has a GPU target')
         if self.backend == "iree":
-            from ..backends import iree
+            from ..backends.iree.runtime import open_device
 
-            iree.open_device(self.device)
+            open_device(self.device)
 
 
 def build(module: ir.Module, to_backend: str, options: Options) -> tuple[Executable, Report]:
@@ -50,9 +50,10 @@ def build(module: ir.Module, to_backend: str, options: Options) -> tuple[Executa
         to_linalg(module, to_backend)
     with options.stage("compile", module):
         if options.backend == "iree":
-            from ..backends import iree
+            from ..backends.iree.compiler import compile_module
+            from ..backends.iree.machine import Machine
 
-            return iree.compile_module(module, options.device), report
+            return compile_module(module, Machine(options.device)), report
         from ..backends import refbackend
 
         return refbackend.compile_module(module), report

@@ -1,0 +1,56 @@
+"""Giving a module the entry `main`, which takes only what the model's caller has."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch_mlir import ir
+from torch_mlir.dialects import func
+
+from ..arrays import entry_function
+from .runtime import ENTRY, STATELESS_ENTRY
+
+
+def prepare_entry(module: ir.Module, state: Sequence[NDArray[Any]]) -> str:
+    """Rename the module's function, and return its new name.
+
+    If there is state, a new `main` keeps it in globals, so that IREE's own tools can run the model.
+    """
+    function = entry_function(module)
+    name = STATELESS_ENTRY if state else ENTRY
+    with module.context, function.location:
+        ir.SymbolTable.set_symbol_name(function, name)
+        if state:
+            with ir.InsertionPoint(module.body):
+                _add_stateful_entry(function, state)
+    return name
+
+
+def _add_stateful_entry(step: func.FuncOp, state: Sequence[NDArray[Any]]) -> None:
+    count = len(state)
+    inputs, results = list(step.type.inputs), list(step.type.results)
+    kinds = inputs[-count:]
+    symbols = [_add_global(f"state.{n}", kinds[n], value) for n, value in enumerate(state)]
+    main = func.FuncOp(ENTRY, (inputs[:-count], results[:-count]))
+    with ir.InsertionPoint(main.add_entry_block()):
+        before = [
+            ir.Operation.create("ml_program.global_load", [kind], [], {"global": symbol}).result
+            for kind, symbol in zip(kinds, symbols, strict=True)
+        ]
+        values = list(func.CallOp(step, [*main.arguments, *before]).results)
+        for value, symbol in zip(values[-count:], symbols, strict=True):
+            ir.Operation.create("ml_program.global_store", [], [value], {"global": symbol})
+        func.ReturnOp(values[:-count])
+
+
+def _add_global(name: str, kind: ir.RankedTensorType, value: NDArray[Any]) -> ir.Attribute:
+    attributes = {
+        "sym_name": ir.StringAttr.get(name),
+        "sym_visibility": ir.StringAttr.get("private"),
+        "is_mutable": ir.UnitAttr.get(),
+        "type": ir.TypeAttr.get(kind),
+        "value": ir.DenseElementsAttr.get(np.ascontiguousarray(value), type=kind),
+    }
+    ir.Operation.create("ml_program.global", attributes=attributes)
+    return ir.FlatSymbolRefAttr.get(name)
