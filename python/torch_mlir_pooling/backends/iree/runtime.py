@@ -14,15 +14,12 @@ from numpy.typing import NDArray
 
 from ...errors import ExecutionError, InputError
 from ...interface.operands import Operand
-from ...toolchain.extras import require
+from ...toolchain.extras import private, require
 from .platforms import Platform
 
 require("iree.runtime", "running a model on IREE")
 
 import iree.runtime as vm
-
-# These two are private. The public way to a driver shares it with a forked child, as we must not.
-from iree.runtime._binding import create_hal_driver, disable_leak_checker
 
 ENTRY = "main"
 # A model with state has this function too, which takes the state and returns the next one.
@@ -50,8 +47,10 @@ _devices: dict[str, Any] = {}
 def open_device(device: str) -> Any:
     """This process's one device of the kind."""
     if device not in _devices:
+        # The public way to a driver has a cache, which would hand a forked child its parent's.
+        create_driver = private("iree.runtime._binding", "create_hal_driver")
         try:
-            opened = create_hal_driver(_DRIVERS[device]).create_default_device()
+            opened = create_driver(_DRIVERS[device]).create_default_device()
         except (RuntimeError, ValueError) as error:
             raise InputError(
                 f'device is "{device}", but IREE finds no such device: it needs an NVIDIA GPU and '
@@ -65,7 +64,7 @@ def _abandon_devices() -> None:
     """A device's threads do not survive a fork, so the child would hang on using or freeing it."""
     for device in _devices.values():
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
-        disable_leak_checker()
+        private("iree.runtime._binding", "disable_leak_checker")()
     _devices.clear()
 
 
