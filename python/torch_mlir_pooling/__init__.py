@@ -15,6 +15,7 @@ from .errors import (
 from .report import Report
 
 if TYPE_CHECKING:
+    from .backends.iree.saved_file import load
     from .compiled.entry import compile
     from .pooling_pass.lowering import ConvertTorchPoolingToLinalg, lower_pooling
 
@@ -29,6 +30,7 @@ __all__ = [
     "Report",
     "UnsupportedPoolingError",
     "compile",
+    "load",
     "lower_pooling",
 ]
 
@@ -37,6 +39,7 @@ _SUBMODULES = ("builder", "fx", "onnx")
 _HOMES = {
     "ConvertTorchPoolingToLinalg": "pooling_pass.lowering",
     "compile": "compiled.entry",
+    "load": "backends.iree.saved_file",
     "lower_pooling": "pooling_pass.lowering",
 }
 

@@ -13,9 +13,22 @@ from ..errors import InputError
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | bytes | os.PathLike) or not os.fspath(path):
-        raise InputError(f"path is {path!r}, but must name a file")
-    return Path(os.path.expanduser(os.fsdecode(path)))
+    name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
+    if not name or "\0" in name or name.endswith(os.sep):
+        raise InputError(f"the path is {path!r}, but must name a file")
+    return Path(os.path.expanduser(name))
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that cannot be written, before time is spent on what is to go there."""
+    with _reported(path := as_path(path)):
+        if path.is_dir():
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        folder = Path(os.path.realpath(path)).parent
+        if not (path.exists() or folder.is_dir()):
+            raise OSError(errno.ENOENT, f"there is no folder '{folder}'")
+        if not os.access(path if path.exists() else folder, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
 
 
 @contextlib.contextmanager
@@ -24,19 +37,23 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     A symbolic link is followed. What is not a regular file, such as a pipe, is written directly.
     """
-    path = as_path(path)
-    try:
+    check_writable(path := as_path(path))
+    with _reported(path):
         is_special = path.exists() and not path.is_file()
         with open(path, "wb") if is_special else _draft_of(Path(os.path.realpath(path))) as file:
             yield file
+
+
+@contextlib.contextmanager
+def _reported(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot write '{path}': {error.strerror or error}") from None
 
 
 @contextlib.contextmanager
 def _draft_of(path: Path) -> Iterator[BinaryIO]:
-    if path.exists() and not os.access(path, os.W_OK):
-        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     draft = path.with_name(f".torch-mlir-pooling-{secrets.token_hex(8)}")
     try:
         with open(draft, "xb") as file:

@@ -2,6 +2,7 @@
 
 import functools
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,7 +92,7 @@ class Platform:
     device: str
     architecture: str
     cpu: str = ""
-    features: tuple[str, ...] = ()
+    features: Sequence[str] = ()
 
     def __str__(self) -> str:
         return f"{self.architecture} ({self.cpu or self.device})"

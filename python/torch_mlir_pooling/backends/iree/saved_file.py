@@ -9,37 +9,73 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
+from ...interface.caller import Caller
+from ...interface.operands import to_array, to_operand
+from ...interface.signature import Signature
 from ...toolchain.files import as_path, replacing
 from .platforms import Platform
 from .runtime import Program
 
 FORMAT_VERSION = 1
-_MANIFEST = "torch-mlir-pooling.json"
+MANIFEST = "torch-mlir-pooling.json"
 # A module is itself a ZIP archive, and the name of its first member stands at this offset.
 _FIRST_MEMBER, _FIRST_MEMBER_AT = b"module.fb", 30
 
 
-class Contents(NamedTuple):
-    program: Program
-    interface: dict[str, Any]
-    state: list[NDArray[Any]]
+def save(model: Caller, path: str | os.PathLike[str]) -> None:
+    """Save a model with its present state. If that fails, a file at `path` stays as it was."""
+    program = model.executable
+    assert isinstance(program, Program)
+    manifest = _manifest(program, model.signature)
+    with replacing(path) as file:
+        file.write(program.flatbuffer)
+        with zipfile.ZipFile(file, "w") as archive:
+            for number, buffer in enumerate(model.state):
+                member = zipfile.ZipInfo(_state_name(number))
+                with archive.open(member, "w", force_zip64=True) as stream:
+                    np.save(stream, to_operand(buffer), allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)
 
 
-def write(
-    path: str | os.PathLike[str],
-    program: Program,
-    interface: dict[str, Any],
-    state: Sequence[NDArray[Any]],
-) -> None:
-    """Save a program. If that fails, a file that was at `path` stays as it was."""
+def load(path: str | os.PathLike[str]) -> Caller:
+    """The model that `save` or `torch-mlir-pooling compile` wrote to `path`.
+
+    It takes the model's own arguments, and checks them. NumPy arrays give arrays, and tensors give
+    tensors. The file holds machine code, so load only one that you trust.
+    """
+    path = as_path(path)
+    try:
+        with open(path, "rb") as file:
+            head = file.read(_FIRST_MEMBER_AT + len(_FIRST_MEMBER))
+            if head[_FIRST_MEMBER_AT:] != _FIRST_MEMBER:
+                raise InputError("it is not a .vmfb file that torch-mlir-pooling saved")
+            program, signature, state = _parse(head + file.read())
+        program.session()
+    except OSError as error:
+        raise InputError(f"cannot load '{path}': {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"cannot load '{path}': {error}") from None
+    return Caller(signature, program, state, program.platform.device)
+
+
+def _state_name(number: int) -> str:
+    return f"state/{number}.npy"
+
+
+def _manifest(program: Program, signature: Signature) -> str:
+    def refuse(value: object) -> None:
+        raise InputError(
+            f"the model cannot be saved: it takes or returns {value!r}, but a file can hold only "
+            "tensors, numbers, strings and None"
+        )
+
     manifest = {
         "format_version": FORMAT_VERSION,
         "platform": asdict(program.platform),
@@ -49,58 +85,34 @@ def write(
             "entry": program.entry,
             "elements": program.elements,
         },
-        "interface": interface,
-        "state": [f"state/{number}.npy" for number in range(len(state))],
+        "signature": signature.to_json(),
     }
-    with replacing(path) as file:
-        file.write(program.flatbuffer)
-        with zipfile.ZipFile(file, "w") as archive:
-            for name, array in zip(manifest["state"], state, strict=True):
-                with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, indent=1))
+    return json.dumps(manifest, indent=1, default=refuse)
 
 
-def read(path: str | os.PathLike[str]) -> Contents:
-    """A file's contents, once it is known to be whole and fit to run on this machine."""
-    path = as_path(path)
-    try:
-        with open(path, "rb") as file:
-            head = file.read(_FIRST_MEMBER_AT + len(_FIRST_MEMBER))
-            if head[_FIRST_MEMBER_AT:] != _FIRST_MEMBER:
-                raise InputError("it is not an IREE module")
-            contents = _parse(head + file.read())
-        contents.program.session()
-    except OSError as error:
-        raise InputError(f"cannot load '{path}': {error.strerror}") from None
-    except InputError as error:
-        raise InputError(f"cannot load '{path}': {error}") from None
-    return contents
-
-
-def _parse(data: bytes) -> Contents:
+def _parse(data: bytes) -> tuple[Program, Signature, list[NDArray[Any]]]:
+    """IREE trusts the module that it is given, so everything is checked before it sees a byte."""
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
-        if _MANIFEST not in archive.namelist():
+        if MANIFEST not in archive.namelist():
             raise InputError("it is cut short, or is a module that torch-mlir-pooling did not save")
-        manifest = json.loads(archive.read(_MANIFEST))
+        manifest = json.loads(archive.read(MANIFEST))
         if (version := manifest["format_version"]) > FORMAT_VERSION:
             raise InputError(
                 f"it has format version {version}, but this torch-mlir-pooling reads only up to "
                 f"version {FORMAT_VERSION}. Upgrade torch-mlir-pooling"
             )
-        module, platform = manifest["module"], manifest["platform"]
+        module = manifest["module"]
         flatbuffer = data[: module["size"]]
         if hashlib.sha256(flatbuffer).hexdigest() != module["sha256"]:
             raise InputError("it is damaged: the module does not match its checksum")
-        program = Program(
-            flatbuffer,
-            Platform(**platform | {"features": tuple(platform["features"])}),
-            module["entry"],
-            module["elements"],
-        )
-        state = [np.load(io.BytesIO(archive.read(name))) for name in manifest["state"]]
-        return Contents(program, manifest["interface"], state)
+        platform = Platform(**manifest["platform"])
+        signature = Signature.from_json(manifest["signature"])
+        state = [
+            to_array(np.load(io.BytesIO(archive.read(_state_name(number)))), slot.dtype)
+            for number, slot in enumerate(signature.state)
+        ]
+        return Program(flatbuffer, platform, module["entry"], module["elements"]), signature, state
     except InputError:
         raise
     except Exception as error:
