@@ -1,7 +1,6 @@
 """Reading the pooling nodes of an FX graph as the plain calls that the Torch frontend takes."""
 
 import operator
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,12 +24,6 @@ class Site:
     values: tuple[Node, ...]
     results: tuple[tuple[Node, ...], ...]
     fused: tuple[Node, ...] = ()
-
-
-def location_of(node: Node) -> str:
-    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if "/torch/" not in frame[0]] or frames
-    return ":".join(own[-1]) if own else node.name
 
 
 def _element(dtype: torch.dtype) -> Element | str:

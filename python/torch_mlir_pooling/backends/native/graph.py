@@ -9,9 +9,10 @@ from torch.fx import Graph, GraphModule, Node
 
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
 from ...model_import.fx_graphs import pooling_name, restore_global_pooling
+from ...model_import.locations import location_of
 from ...planner.kernels.choice import check_strategy
 from ...report import Entry, Report, entry_for
-from .fx_calls import Site, location_of, read_site
+from .fx_calls import Site, read_site
 from .op import NativeOp
 
 Insert = Callable[[Graph, NativeOp, Sequence[Node]], Node]

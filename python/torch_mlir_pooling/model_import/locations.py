@@ -1,0 +1,39 @@
+"""Where in the user's model an FX node came from."""
+
+import re
+
+from torch.fx import Node
+
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+# A saved program names the files of the machine that exported it, so no prefix is known.
+_LIBRARY_FILE = re.compile(r"/(torch/(nn|fx|export|utils|autograd|amp|_\w+)|torch_mlir_pooling)/")
+# Dynamo spells a module as the Python expression that reached it from a local or a global.
+_VARIABLE = re.compile(r"[LG]\['\w+'\]")
+_NOT_NAMES = ("getattr", "_modules")
+
+
+def location_of(node: Node) -> str:
+    """The module's path and the user's line, as in `features.3.pool (model.py:31)`.
+
+    A part that the tracer did not record is left out. The node's name stands in for both.
+    """
+    path, line = _module_path(node), _user_line(node)
+    return f"{path} ({line})" if path and line else path or line or node.name
+
+
+def _module_path(node: Node) -> str:
+    # The node of a gradient has the modules of the forward op under a key of its own.
+    modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
+    if not modules:
+        return ""
+    path: str = list(modules.values())[-1][0]
+    if not _VARIABLE.search(path):
+        return path
+    names = re.findall(r"[\w-]+", _VARIABLE.sub("", path))
+    return ".".join(name for name in names if name not in _NOT_NAMES)
+
+
+def _user_line(node: Node) -> str:
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    own = [f"{file}:{line}" for file, line in frames if not _LIBRARY_FILE.search(file)]
+    return own[-1] if own else ""
