@@ -25,7 +25,7 @@ def pooling_infos():
     return [info for info in op_db if "pool" in info.name]
 
 
-class _Recorder(TorchDispatchMode):
+class Recorder(TorchDispatchMode):
     """Records the pooling calls that reach ATen, with the defaults filled in."""
 
     def __init__(self):
@@ -43,7 +43,7 @@ class _Recorder(TorchDispatchMode):
 
 def _last_call(info, sample, may_fail: bool = False):
     """What a sample comes to. Inference mode keeps composite ops whole."""
-    with torch.inference_mode(), _Recorder() as recorder:
+    with torch.inference_mode(), Recorder() as recorder:
         try:
             info.op(sample.input, *sample.args, **sample.kwargs)
         except Exception:

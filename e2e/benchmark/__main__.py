@@ -1,200 +1,101 @@
-"""Time our pooling beside its peers, each in a process of its own, and print Markdown tables."""
+"""Time our pooling beside its peers, and print Markdown tables."""
 
 import argparse
-import math
-import multiprocessing
-import statistics
-import time
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from dataclasses import replace
+import json
+import random
+import sys
+from pathlib import Path
 
 import torch
+from tqdm import tqdm
 
-from ..cases import Case, read_rows
-from ..tables import Table
-from . import contenders, overheads
+from . import machine, overheads, report
+from .contenders import CONTENDERS
+from .parts import MAIN_PARTS, PARTS, Row, read_cases, rows_of
+from .workers import ERROR, Workers
 
-PEERS = ("eager", "Inductor", "ONNX Runtime", "OpenVINO", "torch-mlir")
-VARIANTS = {
-    "channels-last": {"channels_last": True},
-    "int8": {"dtype": "uint8", "quantize": [0.05, 120, 0.05, 120]},
-    "bf16": {"dtype": "bfloat16"},
-}
-PARTS = ("listed", "unseen", *VARIANTS, "dynamic", "scaling", "overheads")
+_ALL = (*PARTS, "overheads")
+_ON_GPU = ("eager", "torch-mlir", "our linalg")
 
 
-class Workers:
-    """One process for each contender. They take turns on each row, so drift hits them alike."""
-
-    def __init__(self, device: str):
-        self.device = device
-        self._pools = {}
-
-    def run(self, name: str, function, *arguments):
-        if name not in self._pools:
-            self._pools[name] = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        time.sleep(0.05)  # lets the previous contender's threads stop spinning
-        try:
-            return self._pools[name].submit(function, *arguments).result()
-        except BrokenProcessPool:
-            del self._pools[name]
-            return "crash"
-
-    def time(self, name: str, case: Case) -> float | str:
-        return self.run(name, contenders.measure, name, case, self.device)
-
-
-def ratio(top, bottom) -> float | None:
-    return top / bottom if isinstance(top, float) and isinstance(bottom, float) else None
-
-
-def show(
-    title: str, rows: list[Case], columns: list[str], ratios: list[str], measure
-) -> list[dict]:
-    """Print a table of times in microseconds, then ratios, with the ratios' geometric means."""
-    print(f"\n### {title}\n")
-    table = Table(["row", *columns, *ratios], first_width=18)
-    results = []
-    for case in rows:
-        results.append(found := measure(case))
-        times = [found[n] if isinstance(found[n], str) else f"{found[n]:.0f}" for n in columns]
-        table.row(case.name, *times, *(f"{found[n]:.2f}" if found[n] else "-" for n in ratios))
-    known = ([found[name] for found in results if found[name]] for name in ratios)
-    means = [f"**{statistics.geometric_mean(values):.2f}**" if values else "-" for values in known]
-    table.row("geometric mean", *[""] * len(columns), *means)
-    return results
-
-
-def compare(workers: Workers, title: str, rows: list[Case], names: list[str]) -> list[dict]:
-    quotients = {
-        "eager / native": ("eager", "native"),
-        "peer / native": ("peer", "native"),
-        "native / limit": ("native", "limit"),
-        "torch-mlir / our linalg": ("torch-mlir", "our linalg"),
-    }
-    if "native" not in names:
-        quotients["eager / our linalg"] = ("eager", "our linalg")
-    quotients = {key: pair for key, pair in quotients.items() if set(pair) <= {*names, "peer"}}
-
-    def measure(case: Case) -> dict:
-        found = {name: workers.time(name, case) for name in names}
-        peers = [found[name] for name in PEERS if isinstance(found.get(name), float)]
-        found["peer"] = min(peers, default="n/a")
-        return found | {key: ratio(found[a], found[b]) for key, (a, b) in quotients.items()}
-
-    return show(title, rows, names, list(quotients), measure)
-
-
-def dynamic(workers: Workers, rows: list[Case]) -> None:
-    def measure(case: Case) -> dict:
-        # Export fixes a dimension whose example is 1.
-        case = replace(case, shape=[max(case.shape[0], 2), *case.shape[1:]])
-        symbolic = replace(case, dynamic=[0, 2] if case.rank == 3 else [0])
-        static, varying = workers.time("native", case), workers.time("native", symbolic)
-        return {"static": static, "dynamic": varying, "dynamic / static": ratio(varying, static)}
-
-    show("Dynamic batch and frames", rows, ["static", "dynamic"], ["dynamic / static"], measure)
-
-
-def scaling(workers: Workers, rows: list[Case]) -> None:
-    def measure(case: Case) -> dict:
-        batch, *middle, width = case.shape
-        shapes = {"batch": [10 * batch, *middle, width], "width": [batch, *middle, 10 * width]}
-        found = {}
-        for name in ("native", "limit"):
-            base = workers.time(name, case)
-            for axis, shape in shapes.items():
-                found[f"{axis}: {name}"] = ratio(
-                    workers.time(name, replace(case, shape=shape)), 10 * base
-                )
-        return found
-
-    ratios = [f"{axis}: {name}" for axis in ("batch", "width") for name in ("native", "limit")]
-    show("Growth of the time per element at ten times the size", rows, [], ratios, measure)
-
-
-def main() -> None:
+def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m e2e.benchmark", description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} or all (default: listed)"
-    )
-    parser.add_argument("--rows", nargs="+", metavar="NAME", help="only these rows")
-    parser.add_argument(
-        "--without",
-        nargs="+",
-        default=[],
-        choices=[*PEERS, "our linalg"],
-        metavar="NAME",
-        help="leave out these contenders",
-    )
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--chart", metavar="FILE", help="draw the listed rows into this image")
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"{', '.join(_ALL)} or all (default: listed)")
+    add("--rows", nargs="+", metavar="NAME", help="only these rows")
+    add("--without", nargs="+", default=[], choices=CONTENDERS, metavar="CONTENDER")
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--seed", type=int, default=random.randrange(10**6), help="of the drawn set (default: new)")
+    add("--rounds", type=int, default=3, help="0 only compiles and checks, which fills the caches")
+    add("--seconds", type=float, default=0.045, help="how long a contender is timed in a round")
+    add("--results", type=Path, metavar="FILE", help="save each part here, beside those it holds")
+    add("--write-docs", action="store_true", help="rewrite docs/performance.md from the results")
     arguments = parser.parse_args()
-    parts = PARTS if "all" in arguments.parts else arguments.parts or ["listed"]
-    if unknown := set(parts) - set(PARTS):
-        parser.error(f"there is no part {', '.join(unknown)}")
-    on_gpu = arguments.device == "cuda"
-    if on_gpu and not torch.cuda.is_available():
-        parser.error("--device is cuda, but PyTorch finds no GPU")
-    if on_gpu and not set(parts) <= {"listed", "unseen"}:
-        parser.error("only the parts listed and unseen run on a GPU")
+    if "all" in arguments.parts:
+        arguments.parts = _ALL
+    elif not (arguments.parts or arguments.write_docs):
+        arguments.parts = ["listed"]
+    if unknown := set(arguments.parts) - set(_ALL):
+        parser.error(f"there is no part {', '.join(sorted(unknown))}")
+    if arguments.device == "cuda":
+        if not torch.cuda.is_available():
+            parser.error("--device is cuda, but PyTorch finds no GPU")
+        if not set(arguments.parts) <= set(MAIN_PARTS):
+            parser.error(f"only the parts {', '.join(MAIN_PARTS)} run on a GPU")
+        arguments.without += [name for name in CONTENDERS if name not in _ON_GPU]
+    return arguments
 
-    def chosen(file: str) -> list[Case]:
-        return [
-            Case(**row)
-            for row in read_rows(file)
-            if row["name"] in (arguments.rows or [row["name"]])
-        ]
 
-    def wanted(*names: str) -> list[str]:
-        return [name for name in names if name not in arguments.without]
+def _measure(part: str, workers: Workers, arguments) -> dict:
+    measured = {"machine": machine.describe(arguments.device), "seed": arguments.seed, "rows": []}
+    if part == "overheads":
+        return measured | {"lines": workers.run(part, overheads.measure, read_cases("shapes"))}
+    rows = rows_of(part, arguments.seed)
+    rows = [row for row in rows if not arguments.rows or row.case.name in arguments.rows]
+    for row in tqdm(rows, desc=part, mininterval=0.2 if sys.stderr.isatty() else 30):
+        columns = {k: v for k, v in row.columns.items() if v[0] not in arguments.without}
+        cells = workers.measure(Row(row.case, columns))
+        measured["rows"].append({"case": json.loads(str(row.case)), "cells": cells})
+    return measured
 
-    listed, workers = chosen("benchmark-shapes.jsonl"), Workers(arguments.device)
-    everyone = (
-        wanted("eager", "torch-mlir", "our linalg")
-        if on_gpu
-        else wanted("native", "limit", *PEERS, "our linalg")
-    )
-    for part in parts:
-        if part == "listed":
-            results = compare(workers, "The listed rows", listed, everyone)
-            if arguments.chart and not on_gpu:
-                from . import chart
 
-                series = (
-                    [ratio(r[name], r["limit"]) or math.nan for r in results]
-                    for name in ("native", "peer")
-                )
-                chart.draw(arguments.chart, [case.name for case in listed], *series)
-        elif part == "unseen":
-            compare(workers, "The second set", chosen("benchmark-unseen.jsonl"), everyone)
-        elif part in VARIANTS:
-            rows = [replace(case, **VARIANTS[part]) for case in listed if not case.grad]
-            # PyTorch has no 1-D channels-last format, and no quantized pooling with indices.
-            rows = [
-                c
-                for c in rows
-                if not (c.channels_last and c.rank == 1) and not (c.quantize and c.kwargs)
-            ]
-            compare(workers, part, rows, wanted("native", *PEERS[:-1]))
-        elif part == "dynamic":
-            dynamic(workers, listed)
-        elif part == "scaling":
-            scaling(
-                workers,
-                [
-                    c
-                    for c in listed
-                    if c.name in ("s3d-branch", "avg3d-exclude-pad", "spp-13", "audio-avg1d")
-                ],
-            )
-        else:
-            print("\n### Overheads\n")
-            table = Table(["what", "time"], first_width=34)
-            for row in workers.run("overheads", overheads.measure, listed).items():
-                table.row(*row)
+def _errors(results: dict) -> list[str]:
+    return [
+        f"error: {column} on {report.name_of(row)}, in the part {part}:\n{cell['reason']}"
+        for part, measured in results.items()
+        for row in measured["rows"]
+        for column, cell in row["cells"].items()
+        if cell.get("absent") == ERROR
+    ]
+
+
+def main() -> int:
+    arguments = _parse()
+    saved = arguments.results
+    results = json.loads(saved.read_text()) if saved and saved.exists() else {}
+    workers = Workers(arguments.device, arguments.rounds, arguments.seconds)
+    for part in arguments.parts:
+        measured = _measure(part, workers, arguments)
+        if arguments.rows and part in results:
+            # These rows take the place of their earlier figures, and the other rows stay.
+            rows = {report.name_of(row): row for row in results[part]["rows"] + measured["rows"]}
+            measured["rows"] = list(rows.values())
+        results[part] = measured
+        print(f"\n## {part}\n\n{report.table(part, measured)}", flush=True)
+        if saved and arguments.rounds:
+            saved.parent.mkdir(parents=True, exist_ok=True)
+            saved.write_text(json.dumps(results))
+    if report.main_rows(results):
+        print(f"\n## All rows\n\n{report.summary(results)}")
+    if errors := _errors(results):
+        print(*errors, sep="\n", file=sys.stderr)
+        return 1
+    if arguments.write_docs:
+        from . import page
+
+        page.rewrite(page.PAGE, results)
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,4 +1,4 @@
-"""The fixed costs: of a native call, of compiling a kernel, and of the pass."""
+"""The fixed costs: of a native call, of compiling for it, and of the pass."""
 
 import statistics
 import time
@@ -7,9 +7,6 @@ import torch
 
 import torch_mlir_pooling
 from torch_mlir_pooling import fx
-from torch_mlir_pooling.backends.native.graph import replace_pooling
-from torch_mlir_pooling.model_import.exported import FlatProgram
-from torch_mlir_pooling.model_import.fx_graphs import pooling_name
 
 from .. import cases
 from .timing import THREADS, microseconds
@@ -18,13 +15,14 @@ from .timing import THREADS, microseconds
 _COPIES = 5
 
 
-def _seconds(function, *arguments) -> float:
+def _seconds_per_op(function, *arguments, report=lambda result: result) -> float:
     start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
+    result = function(*arguments)
+    return (time.perf_counter() - start) / len(report(result))
 
 
-def measure(rows: list[cases.Case]) -> dict[str, str]:
+def measure(rows: list[cases.Case]) -> list[tuple[str, str]]:
+    """This needs a process that has not compiled these rows yet, since kernels are cached."""
     torch.set_num_threads(THREADS)
     tiny = cases.Case("max_pool2d", [1, 1, 4, 4], [[2, 2]])
     (x,) = cases.inputs(tiny)
@@ -34,15 +32,20 @@ def measure(rows: list[cases.Case]) -> dict[str, str]:
     for case in rows:
         tensors = cases.inputs(case)
         program = torch.export.export(cases.module(case, tensors), tensors)
-        flat = FlatProgram(program).module
-        ops = sum(bool(pooling_name(node.target)) for node in flat.graph.nodes)
+        kernels.append(
+            _seconds_per_op(torch_mlir_pooling.compile, program, report=lambda c: c.report)
+        )
         copies = cases.Together([cases.module(case, tensors)] * _COPIES)
-        module = fx.export_and_import(copies, *(cases.inputs(case) for _ in range(_COPIES)))
-        passes.append(_seconds(torch_mlir_pooling.lower_pooling, module) / (ops * _COPIES))
-        kernels.append(_seconds(replace_pooling, flat, True) / ops)
-    return {
-        "a native call on 16 elements": f"{microseconds(lambda: compiled(x)):.1f} us",
-        "compiling a kernel, slowest row": f"{max(kernels):.2f} s",
-        "the pass for one op, median row": f"{statistics.median(passes) * 1e3:.1f} ms",
-        "the pass for one op, slowest row": f"{max(passes) * 1e3:.1f} ms",
-    }
+        groups = (tuple(map(torch.empty_like, tensors)) for _ in range(_COPIES))
+        module = fx.export_and_import(copies, *groups)
+        passes.append(_seconds_per_op(torch_mlir_pooling.lower_pooling, module))
+    return [
+        ("a native call on 16 elements", f"{microseconds(lambda: compiled(x)):.1f} µs"),
+        (
+            "compiling an exported op for `native`, median row",
+            f"{statistics.median(kernels):.2f} s",
+        ),
+        ("compiling an exported op for `native`, slowest row", f"{max(kernels):.2f} s"),
+        ("the pass for one op, median row", f"{statistics.median(passes) * 1e3:.1f} ms"),
+        ("the pass for one op, slowest row", f"{max(passes) * 1e3:.1f} ms"),
+    ]

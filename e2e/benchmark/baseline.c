@@ -1,4 +1,4 @@
-/* The limit: read the input once and write the output once, in `blocks` alternating stretches. */
+/* Reads the input once and writes the output once, in `blocks` alternating stretches. */
 
 #include <stdint.h>
 
