@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import textwrap
+import weakref
 
 import numpy as np
 import pytest
@@ -60,7 +61,11 @@ def test_an_aligned_operand_is_not_copied(program):
     session, x = program.session(), ramp_at(0)
     staged = session.stage([x])
     x += 1
-    np.testing.assert_array_equal(session.fetch(session.invoke(staged))[0].view("f4"), 2 * x)
+    borrowed = weakref.ref(x)
+    del x
+    assert borrowed() is not None
+    result = session.fetch(session.invoke(staged))[0]
+    np.testing.assert_array_equal(result.view(np.float32), 2 * (RAMP + 1))
 
 
 def test_copies_run_and_results_outlive_their_program(program):

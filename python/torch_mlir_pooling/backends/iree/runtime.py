@@ -7,7 +7,7 @@ import os
 import re
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,9 +94,10 @@ class Program:
 
     def __call__(self, operands: Sequence[Operand]) -> list[Operand]:
         session = self.session()
-        results = session.fetch(session.invoke(session.stage(operands)))
+        staged = session.stage(operands)
+        results = session.fetch(session.invoke(staged))
         # IREE returns a buffer as it is where the model returns an input, or one value twice.
-        taken = [operand for operand in operands if isinstance(operand, np.ndarray)]
+        taken = list(staged.arrays)
         for position, result in enumerate(results):
             if isinstance(result, np.ndarray):
                 if any(np.may_share_memory(result, other) for other in taken):
@@ -116,6 +117,13 @@ class Program:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_session": None}
+
+
+class Staged(NamedTuple):
+    """Operands on a device. IREE may be borrowing the `arrays`, and does not keep them alive."""
+
+    values: Any
+    arrays: list[NDArray[Any]]
 
 
 class Session:
@@ -141,22 +149,23 @@ class Session:
         # A VM context serves one call at a time.
         self._lock = threading.Lock()
 
-    def stage(self, operands: Sequence[Operand]) -> Any:
+    def stage(self, operands: Sequence[Operand]) -> Staged:
         """Put the operands on the device."""
-        staged = vm.VmVariantList(len(operands))
+        values, arrays = vm.VmVariantList(len(operands)), []
         for operand, element in zip(operands, self._elements, strict=True):
             if element is None:
-                (staged.push_float if isinstance(operand, float) else staged.push_int)(operand)
+                (values.push_float if isinstance(operand, float) else values.push_int)(operand)
             else:
-                staged.push_ref(self._to_device(np.asarray(operand), element))
-        return staged
+                arrays.append(np.asarray(operand))
+                values.push_ref(self._to_device(arrays[-1], element))
+        return Staged(values, arrays)
 
-    def invoke(self, staged: Any) -> Any:
+    def invoke(self, staged: Staged) -> Any:
         """Run on staged operands, leaving the results on the device."""
         results = vm.VmVariantList(1)
         try:
             with self._lock:
-                self._context.invoke(self._function, staged, results)
+                self._context.invoke(self._function, staged.values, results)
         except (RuntimeError, ValueError, IndexError) as error:
             raise ExecutionError(_status_text(error)) from None
         return results
