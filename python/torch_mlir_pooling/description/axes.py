@@ -172,6 +172,8 @@ class Sliding(Axis):
     pad_before: Size = 0
     pad_after: Size = 0
     ceil_mode: bool = False
+    # The first window stays even if it overhangs the padded input.
+    keeps_first: bool = False
 
     @cached_property
     def span(self) -> Size:
@@ -188,7 +190,8 @@ class Sliding(Axis):
             return 1
         slack = self.length + self.pad_before + self.pad_after - self.span
         if not self.ceil_mode:
-            return maximum(slack + self.stride, 0) // self.stride
+            count = maximum(slack + self.stride, 0) // self.stride
+            return maximum(count, 1) if self.keeps_first else count
         count = maximum(slack + 2 * self.stride - 1, 0) // self.stride
         return select(self.start(count - 1) >= self.length, count - 1, count)
 
@@ -244,7 +247,8 @@ class Sliding(Axis):
 
     @property
     def _overhangs(self) -> bool:
-        return self.ceil_mode and self.stride != 1 and not provably(self.overrun <= self.pad_after)
+        rounds_up = self.ceil_mode or self.keeps_first
+        return rounds_up and self.stride != 1 and not provably(self.overrun <= self.pad_after)
 
     @property
     def may_be_empty(self) -> bool:

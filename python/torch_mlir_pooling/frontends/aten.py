@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from ..description.axes import Fractional, Indexed, Sliding, adaptive
+from ..description.axes import Fractional, Indexed, Sliding, adaptive, whole
 from ..description.elements import Element
 from ..description.pooling import Average, Max, Numbering, Pooling, Scatter, Spread
 from ..description.sizes import Shape, all_of, any_of
@@ -97,7 +97,8 @@ def _sliding(
     columns = (lengths, kernel, stride[:rank], dilation, padding[:rank], padding[-rank:])
     axes = tuple(map(Sliding, *columns, [ceil_mode] * rank))
     rules.windows_fit(axes)
-    return batch, axes
+    # A lone window takes no step, so it must not depend on a stride that only run time knows.
+    return batch, tuple(whole(axis.length) if axis.covers else axis for axis in axes)
 
 
 def _average(arguments: Arguments, element: Element, from_onnx: bool) -> Pooling:

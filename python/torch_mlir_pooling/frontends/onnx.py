@@ -8,7 +8,7 @@ from ..description.axes import Indexed, Sliding, whole
 from ..description.elements import Element
 from ..description.pooling import Average, Max, Norm, Numbering, Operation, Pooling, Scatter
 from ..description.rules import Rules
-from ..description.sizes import Shape, Size, all_of, equal, maximum, product, select
+from ..description.sizes import Shape, Size, all_of, equal, maximum, product, provably, select
 from ..errors import InvalidPoolingError, UnsupportedPoolingError
 from .aten import FLOATS
 from .call import Match, Opaque, TensorSpec
@@ -28,6 +28,18 @@ OPS = {
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
+_WINDOW = ("kernel_shape", "strides", "pads")
+_SLIDING = (*_WINDOW, "dilations", "auto_pad", "ceil_mode")
+_ATTRIBUTES = {
+    "AveragePool": (*_SLIDING, "count_include_pad"),
+    "MaxPool": (*_SLIDING, "storage_order"),
+    "LpPool": (*_SLIDING, "p"),
+    "GlobalLpPool": ("p",),
+    "MaxUnpool": _WINDOW,
+    "QLinearAveragePool": (*_SLIDING, "count_include_pad", "channels_last"),
+    "QLinearGlobalAveragePool": ("channels_last",),
+}
+
 
 @dataclass(frozen=True)
 class Node:
@@ -41,6 +53,7 @@ class Node:
     attributes: Mapping[str, Any]
     contents: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     indices: bool = False
+    opset: int | None = None
 
     def has_input(self, position: int) -> bool:
         return position < len(self.inputs) and self.inputs[position] is not None
@@ -60,8 +73,30 @@ class Node:
         return bool(value)
 
 
+def check_attributes(op: str, attributes: Mapping[str, Any]) -> None:
+    """Check the names and types of a node's attributes. Their values need the input's rank."""
+    for name, value in attributes.items():
+        if name not in _ATTRIBUTES.get(op, ()):
+            raise UnsupportedPoolingError(
+                f"it has the attribute {name}, which the standard {op} lacks, so it may be an op "
+                "of another domain"
+            )
+        if name in (*_WINDOW, "dilations"):
+            kind = "a list of integers"
+            fits = isinstance(value, list) and all(type(entry) is int for entry in value)
+        elif name == "auto_pad":
+            kind, fits = "a string", isinstance(value, str)
+        elif name == "p":
+            kind, fits = "a number", isinstance(value, int | float)
+        else:
+            kind, fits = "an integer", isinstance(value, int)
+        if not fits:
+            raise InvalidPoolingError(f"{name} is {value!r}, but must be {kind}")
+
+
 def describe(node: Node) -> Match:
     """Describe a node whose op is one of `OPS`."""
+    check_attributes(node.op, node.attributes)
     rules = Rules()
     source = node.tensor(0, "X")
     if not isinstance(source.element, Element) or source.element not in OPS[node.op]:
@@ -85,31 +120,40 @@ def describe(node: Node) -> Match:
         pooling = Pooling(Scatter(True, Numbering.TENSOR), batch, unpooled, source.element)
     else:
         axes = windows(node, lengths, rules)
-        pooling = Pooling(_operation(node), batch, axes, source.element)
+        pooling = Pooling(_operation(node, axes), batch, axes, source.element)
     if node.op.startswith("QLinear"):
         pooling = _requantized(node, pooling)
     rules.countable(pooling)
     return Match(pooling, (0, 1) if node.op == "MaxUnpool" else (0,), rules)
 
 
-def _operation(node: Node) -> Operation:
+def _operation(node: Node, axes: Sequence[Sliding]) -> Operation:
     if "Average" in node.op:
-        return Average(node.flag("count_include_pad"))
+        return _average(node, axes)
     if "Max" in node.op:
         numbering = Numbering.TENSOR_COLUMNS if node.flag("storage_order") else Numbering.TENSOR
         return Max(numbering if node.indices else None)
     order = node.attributes.get("p", 2)
-    if not (isinstance(order, int | float) and order > 0):
+    if not order > 0:
         raise InvalidPoolingError(f"p is {order}, but must be positive")
     return Norm(order)
+
+
+def _average(node: Node, axes: Sequence[Sliding]) -> Average:
+    """Two of ONNX Runtime's kernels count, with the padding, the taps that overhang it."""
+    if not node.flag("count_include_pad"):
+        return Average()
+    outgrown = not node.flag("ceil_mode") and any(a.ceil_mode or a.keeps_first for a in axes)
+    if node.op.startswith("QLinear") or (outgrown and (node.opset or 19) < 19):
+        return Average(divisor=product(axis.kernel for axis in axes))
+    return Average(count_padding=True)
 
 
 def _integers(node: Node, name: str, count: int, lowest: int, rules: Rules) -> list[int]:
     """An attribute that defaults to `count` times its lowest value."""
     values = node.attributes.get(name) or [lowest] * count
     rules.require(
-        isinstance(values, list) and len(values) == count and all(type(v) is int for v in values),
-        f"{name} is {values}, but must be a list of {count} integers",
+        len(values) == count, f"{name} is {values}, but must be a list of {count} integers"
     )
     rules.in_range(name, values, lowest)
     return list(values)
@@ -143,10 +187,29 @@ def windows(node: Node, lengths: Shape, rules: Rules) -> tuple[Sliding, ...]:
     axes = _declared_axes(node, lengths, rules)
     if auto_pad == "VALID":
         axes = [axis.padded(0, 0) for axis in axes]
-    elif auto_pad != "NOTSET":
+    if auto_pad.startswith("SAME"):
         axes = [_same(axis, lower=auto_pad == "SAME_LOWER") for axis in axes]
+    else:
+        axes = [_truncating(axis, rules) for axis in axes]
     rules.windows_fit(axes)
     return tuple(axes)
+
+
+def _truncating(axis: Sliding, rules: Rules) -> Sliding:
+    """ONNX Runtime counts windows with a division that truncates toward zero.
+
+    So a window that is longer than the padded input, by less than a stride, still gives an output.
+    """
+    shortest = axis.span - axis.pad_before - axis.pad_after
+    least = axis.length if isinstance(axis.length, int) else 1
+    if axis.ceil_mode or axis.stride == 1 or provably(shortest <= least):
+        return axis
+    # For such a short input, that is just what `ceil_mode` does.
+    overhanging = replace(axis, ceil_mode=True)
+    if isinstance(axis.length, int):
+        return overhanging
+    rules.windows_fit([overhanging])
+    return replace(axis, keeps_first=True)
 
 
 def _same(axis: Sliding, lower: bool) -> Sliding:
@@ -176,19 +239,19 @@ def _unpooled(node: Node, batch: Shape, lengths: Shape, rules: Rules) -> Sequenc
 
 
 def _requantized(node: Node, pooling: Pooling) -> Pooling:
+    """On the stored integers if the scales are constants. Else the caller must dequantize."""
+
     def scalar(position: int) -> object:
         values = node.contents.get(position, ()) if node.has_input(position) else (0,)
         return values[0] if len(values) == 1 else None
 
-    if pooling.operation == Average(count_padding=True):
-        # Unlike AveragePool, this op of ONNX Runtime's counts the overhang of `ceil_mode` too.
-        volume = product(axis.sliding.kernel for axis in pooling.axes if axis.sliding)
-        pooling = replace(pooling, operation=Average(divisor=volume))
+    for position, name in ((1, "x_scale"), (3, "y_scale")):
+        scale = node.tensor(position, name)
+        if scale.element is not Element.F32 or any(size != 1 for size in scale.shape):
+            raise UnsupportedPoolingError(
+                f"input {name} is {list(scale.shape)} of {scale.element}, but must be one float32"
+            )
     source = quantized(pooling.element, scalar(1), scalar(2))
     result = quantized(pooling.element, scalar(3), scalar(4))
-    fused = fuse(replace(pooling, element=Element.F32), source, result)
-    if fused is None:
-        raise UnsupportedPoolingError(
-            "its scales and zero points must be constant scalars, and the scales positive"
-        )
-    return fused
+    on_floats = replace(pooling, element=Element.F32)
+    return fuse(on_floats, source, result) or on_floats

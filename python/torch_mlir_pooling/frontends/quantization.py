@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..description.elements import Element
 from ..description.pooling import Average, Max, Pooling, Quantized, Requantization
+from ..errors import UnsupportedPoolingError
 
 STORED = (Element.I8, Element.U8)
 
@@ -40,3 +41,26 @@ def fuse(pooling: Pooling, source: Quantized | None, result: Quantized | None) -
     if pooling.is_fractional or not (plain_max or isinstance(pooling.operation, Average)):
         return None
     return replace(pooling, element=source.element, requantization=Requantization(source, result))
+
+
+def average_of_stored(pooling: Pooling, element: Element, zero_point: object) -> Pooling:
+    """An average of floats, moved to a quantized tensor whose scaling the result keeps.
+
+    The scale cancels. So does the zero point where the divisor counts just the real taps, and
+    without it ties round as in PyTorch, which adds the zero point before it rounds.
+    """
+    average = pooling.average
+    assert average is not None
+    counts_padding = average.count_padding and any(
+        axis.sliding and (axis.sliding.pad_before, axis.sliding.pad_after) != (0, 0)
+        for axis in pooling.axes
+    )
+    needs_zero_point = counts_padding or average.divisor is not None
+    steps = quantized(element, 1.0, zero_point if needs_zero_point else 0)
+    fused = fuse(pooling, steps, steps)
+    if fused is None:
+        raise UnsupportedPoolingError(
+            "it counts padding or has a divisor_override, so the zero point of its quantized input "
+            f"must be a constant in the range of {element}"
+        )
+    return fused

@@ -1,79 +1,132 @@
 """Crossing between Torch-dialect values and builtin ones."""
 
-from typing import Any
+from typing import TypeVar
 
 from torch_mlir import ir
 from torch_mlir.dialects import tensor, torch
 
 from ..description.elements import Element
-from ..description.sizes import Size, symbol
+from ..description.sizes import Shape, Size, substitute, symbol, symbols_in
 from ..emitters.arithmetic import convert, type_of
 from ..emitters.indexing import as_size, index
 from ..emitters.linalg.tensors import Tensor, cast, logical, tensor_type
-from ..frontends.call import TensorSpec
-from .candidates import Candidate, Port
-from .torch_values import ELEMENTS, Dimension, Integer, Item, declared, tensor_spec
+from ..toolchain.torch_dialect import (
+    from_builtin_tensor,
+    to_builtin_tensor,
+    to_i64,
+    value_tensor_type,
+)
+from .candidates import Candidate, Port, Scaling
+from .torch_values import (
+    ELEMENTS,
+    QUANTIZED,
+    Dimension,
+    Integer,
+    Item,
+    declared,
+    stored_element,
+)
+
+T = TypeVar("T")
+_SPELLINGS = {element: spelling for spelling, element in ELEMENTS.items()}
 
 
-def _create(name: str, result: ir.Type, operand: ir.Value) -> ir.Value:
-    """For `torch_c`, which has no generated builders."""
-    return ir.Operation.create(name, [result], [operand]).result
-
-
-class Bridge(dict[Any, Size]):
-    """The builtin side of one candidate. As a mapping, it emits the symbols that are asked for."""
+class Bridge:
+    """The builtin side of one candidate's operands. It emits each tensor and each size once."""
 
     def __init__(self, candidate: Candidate) -> None:
-        super().__init__()
         self._tensors: dict[ir.Value, ir.Value] = {}
+        self._sizes: dict[Dimension | Integer | Item, Size] = {}
         # A folded neighbour's result must not be kept alive for the sake of its shape.
-        self._same_length: dict[Dimension, Dimension] = {}
+        self._same_length: dict[object, Dimension] = {}
         for given, folded in zip(candidate.given, candidate.operands, strict=True):
             for position, dimension in enumerate(given.order):
                 moved = Dimension(folded.value, folded.order.index(dimension))
                 self._same_length[Dimension(given.value, position)] = moved
 
-    def __missing__(self, handle: Dimension | Integer | Item) -> Size:
-        match self._same_length.get(handle, handle):  # type: ignore[arg-type]
+    def emit_sizes(self, tree: T) -> T:
+        """Emit the run-time sizes that `tree` mentions, and return it in terms of those."""
+        for handle in symbols_in(tree):
+            if handle not in self._sizes:
+                self._sizes[handle] = self._emit_size(self._same_length.get(handle, handle))
+        return substitute(tree, self._sizes)
+
+    def operand(self, port: Port, shape: Shape | None) -> Tensor:
+        """The port as a tensor of this logical shape, or else of its own."""
+        if shape is None:
+            shape = self.emit_sizes(tuple(logical(_shape(port.value), port.order)))
+        value = port.value
+        if port.scaling:
+            real = value_tensor_type(_shape(value), "f32")
+            value = _onnx_rescale("DequantizeLinear", value, port, real)
+        return Tensor(self._builtin(value), shape, port.order).typed()
+
+    def _emit_size(self, handle: Dimension | Integer | Item) -> Size:
+        match handle:
             case Dimension(value, position):
-                size = symbol(tensor.dim(self._builtin(value), index(position)))
+                return symbol(tensor.dim(self._builtin(value), index(position)))
             case Item(value, position):
                 item = tensor.extract(self._builtin(value), [index(position)])
-                size = as_size(convert(item, _spec(value)[1], Element.I64))
+                return as_size(convert(item, _element(value), Element.I64))
             case Integer(value):
-                size = as_size(_create("torch_c.to_i64", type_of(Element.I64), value))
-        self[handle] = size
-        return size
+                return as_size(to_i64(value))
 
     def _builtin(self, value: ir.Value) -> ir.Value:
         if value not in self._tensors:
-            shape, element = _spec(value)
-            builtin = tensor_type(shape, type_of(element))
-            self._tensors[value] = _create("torch_c.to_builtin_tensor", builtin, value)
+            builtin = tensor_type(_shape(value), type_of(_element(value)))
+            self._tensors[value] = to_builtin_tensor(value, builtin)
         return self._tensors[value]
 
-    def operand(self, port: Port, shape: tuple[Size, ...] | None) -> Tensor:
-        """The port as a tensor of this logical shape, or else of its own."""
-        if shape is None:
-            own = enumerate(_spec(port.value)[0])
-            sizes = [s if isinstance(s, int) else self[Dimension(port.value, n)] for n, s in own]
-            shape = tuple(logical(sizes, port.order))
-        return Tensor(self._builtin(port.value), shape, port.order).typed()
+
+def to_torch(result: ir.Value, element: Element, port: Port) -> ir.Value:
+    """`result` as a value that can take the place of the port's."""
+    wanted = port.value.type
+    if declared(port.value)[0] is None:
+        shape = [None if size < 0 else size for size in result.type.shape]
+        precise = value_tensor_type(shape, _SPELLINGS[element])
+    else:
+        result = cast(result, tensor_type(_shape(port.value), type_of(element)))
+        precise = value_tensor_type(_shape(port.value), _SPELLINGS[element])
+    is_quantized = declared(port.value)[1] in QUANTIZED
+    if is_quantized and port.scaling is None:
+        return from_builtin_tensor(result, wanted)
+    value = from_builtin_tensor(result, precise)
+    if port.scaling is None:
+        return value if precise == wanted else torch.TensorStaticInfoCastOp(wanted, value).result
+    if is_quantized:
+        return _make_quantized(value, port.scaling, wanted)
+    return _onnx_rescale("QuantizeLinear", value, port, wanted)
 
 
-def _spec(value: ir.Value) -> tuple[tuple[Size, ...], Element]:
-    spec = tensor_spec(value)
-    assert isinstance(spec, TensorSpec) and isinstance(spec.element, Element)
-    return spec.shape, spec.element
+def _shape(value: ir.Value) -> Shape:
+    sizes = enumerate(declared(value)[0] or ())
+    return tuple(symbol(Dimension(value, n)) if size is None else size for n, size in sizes)
 
 
-def to_torch(result: ir.Value, element: Element, replaced: ir.Value) -> ir.Value:
-    """`result` as a value of the type of `replaced`."""
-    if None not in declared(replaced):
-        exact = cast(result, tensor_type(_spec(replaced)[0], type_of(element)))
-        return _create("torch_c.from_builtin_tensor", replaced.type, exact)
-    sizes = ",".join("?" if size < 0 else str(size) for size in result.type.shape)
-    spelling = next(name for name, known in ELEMENTS.items() if known is element)
-    precise = ir.Type.parse(f"!torch.vtensor<[{sizes}],{spelling}>")
-    value = _create("torch_c.from_builtin_tensor", precise, result)
-    return torch.TensorStaticInfoCastOp(replaced.type, value).result
+def _element(value: ir.Value) -> Element:
+    element = stored_element(value)
+    assert element is not None
+    return element
+
+
+def _make_quantized(stored: ir.Value, scaling: Scaling, kind: ir.Type) -> ir.Value:
+    """torch-mlir's lowering of a dequantize looks for the scaling on this op."""
+    scale, zero_point = scaling.scale, scaling.zero_point
+    if isinstance(scale, float):
+        scale = torch.ConstantFloatOp(scale).result
+    if isinstance(zero_point, int):
+        zero_point = torch.ConstantIntOp(zero_point).result
+    return torch.Aten_MakePerTensorQuantizedTensorOp(kind, stored, scale, zero_point).result
+
+
+def _onnx_rescale(name: str, value: ir.Value, port: Port, kind: ir.Type) -> ir.Value:
+    """An ONNX op between floats and the port's integers, for torch-mlir to lower."""
+    assert port.scaling is not None
+    zero_point = port.scaling.zero_point
+    if isinstance(zero_point, int):
+        scalar = ir.RankedTensorType.get([], ir.Type.parse(_SPELLINGS[_element(port.value)]))
+        number = ir.IntegerAttr.get(scalar.element_type, zero_point)
+        literal = ir.DenseElementsAttr.get_splat(scalar, number)
+        zero_point = torch.ValueTensorLiteralOp(literal).result
+    operands = [value, port.scaling.scale, zero_point]
+    return torch.OperatorOp([kind], f"onnx.{name}", operands, 0).result

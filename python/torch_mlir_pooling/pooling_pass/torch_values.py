@@ -1,7 +1,8 @@
 """Reading Torch-dialect values as the plain arguments that the frontends take. No IR is created."""
 
-import re
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,9 @@ from torch_mlir import ir
 from ..description.elements import Element
 from ..description.sizes import Size, symbol
 from ..frontends.call import Argument, Opaque, TensorSpec
+from ..toolchain.diagnostics import text_of
 from ..toolchain.resources import is_resource, resource_bytes
-from ..toolchain.traversal import find_ops
+from ..toolchain.torch_dialect import is_value_tensor, value_tensor_parts
 
 ELEMENTS = {
     "f64": Element.F64,
@@ -25,9 +27,16 @@ ELEMENTS = {
     "si8": Element.I8,
     "ui8": Element.U8,
 }
+# The integers that each quantized type stores.
+QUANTIZED = {"!torch.qint8": Element.I8, "!torch.quint8": Element.U8}
 
-# The bindings have no accessors for Torch types, so their text is all there is.
-_VALUE_TENSOR = re.compile(r"!torch\.vtensor<(?:\*|\[([\d?,]*)\]),(.+)>")
+# The attributes in which an op can hold a constant tensor.
+_CONSTANTS = {
+    "torch.vtensor.literal": ("value",),
+    "onnx.Constant": tuple(
+        f"torch.onnx.value{kind}" for kind in ("", "_float", "_floats", "_int", "_ints")
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,7 @@ def name_of(op: ir.Operation | None) -> str:
     """An op's name, looking through `torch.operator` and any `.default` overload."""
     if op is None:
         return ""
-    name = op.attributes["name"].value if op.name == "torch.operator" else op.name
+    name = text_of(op.attributes["name"]) if op.name == "torch.operator" else op.name
     return str(name).removesuffix(".default")
 
 
@@ -75,18 +84,34 @@ def is_read(value: ir.Value) -> bool:
     return next(users(value), None) is not None
 
 
+def only_user(value: ir.Value) -> ir.Operation | None:
+    """The op that reads `value` as its first operand, if nothing else reads it."""
+    readers = list(itertools.islice(users(value), 2))
+    return readers[0] if len(readers) == 1 and readers[0].operands[0] == value else None
+
+
 def declared(value: ir.Value) -> tuple[list[int | None] | None, Element | str | None]:
     """The shape and element type of a value tensor, as far as its type states them."""
-    parts = _VALUE_TENSOR.fullmatch(str(value.type))
-    if parts is None:
-        return None, None
-    sizes, element = parts.groups()
-    shape = None if sizes is None else [None if s == "?" else int(s) for s in sizes.split(",") if s]
-    return shape, None if element == "unk" else ELEMENTS.get(element, element)
+    shape, element = value_tensor_parts(value.type)
+    return shape, element and ELEMENTS.get(element, element)
+
+
+def stored_element(value: ir.Value) -> Element | None:
+    """The type that a tensor's elements have in memory, if pooling takes it."""
+    element = declared(value)[1]
+    return element if isinstance(element, Element) else QUANTIZED.get(element or "")
+
+
+def shapes_agree(first: Sequence[object] | None, second: Sequence[object] | None) -> bool:
+    """Whether both ranks are known, and no two static sizes contradict each other."""
+    if first is None or second is None or len(first) != len(second):
+        return False
+    pairs = zip(first, second, strict=True)
+    return all(a == b for a, b in pairs if isinstance(a, int) and isinstance(b, int))
 
 
 def tensor_spec(value: ir.Value) -> TensorSpec | Opaque:
-    if not str(value.type).startswith("!torch.vtensor"):
+    if not is_value_tensor(value.type):
         return Opaque(f"has type {value.type}, but only a value tensor can be lowered")
     shape, element = declared(value)
     if shape is None or element is None:
@@ -100,6 +125,8 @@ def constant(value: ir.Value) -> Any:
     op = producer(value)
     if op is not None and op.name in ("torch.constant.int", "torch.constant.float"):
         return op.attributes["value"].value
+    if op is not None and op.name == "torch.aten.item":
+        return only_element(op.operands[0])
     return None
 
 
@@ -111,7 +138,10 @@ def _size(value: ir.Value) -> Size:
         spec, position = tensor_spec(op.operands[0]), constant(op.operands[1])
         rank = len(spec.shape) if isinstance(spec, TensorSpec) else 0
         if isinstance(spec, TensorSpec) and isinstance(position, int) and -rank <= position < rank:
-            return spec.shape[position]
+            size = spec.shape[position]
+            # A dynamic length is read off the builtin tensor, which needs a type that we know.
+            if isinstance(size, int) or stored_element(op.operands[0]):
+                return size
     return symbol(Integer(value))
 
 
@@ -132,26 +162,35 @@ def argument(value: ir.Value) -> Argument:
     return Opaque(f"is a {kind} whose contents are not known at compile time")
 
 
-def readers_of_changing_lists(root: ir.Operation) -> set[ir.Operation]:
-    """The ops that take a list which some op changes, so that its construction says nothing."""
-    in_place = ("append", "insert", "extend", "pop", "Delete", "_set_item", "sort", "add_")
-    prefixes = tuple(f"torch.aten.{name}." for name in in_place)
-    operands = (op.operands[0] for op in find_ops(root, lambda op: op.name.startswith(prefixes)))
-    lists = {value for value in operands if str(value.type) == "!torch.list<int>"}
-    return {op for value in lists for op in users(value)}
+def plain(attribute: ir.Attribute) -> Any:
+    """An attribute as a Python number, string or list."""
+    if isinstance(attribute, ir.ArrayAttr):
+        return [plain(entry) for entry in attribute]
+    if isinstance(attribute, ir.StringAttr):
+        return text_of(attribute)
+    is_number = isinstance(attribute, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr)
+    return attribute.value if is_number else str(attribute)
+
+
+def only_element(value: ir.Value) -> Any:
+    """The element of a constant tensor that has just one, or None."""
+    return (contents(value, most=1) or [None])[0]
 
 
 def contents(value: ir.Value, most: int = 16) -> list[Any] | None:
     """The elements of a small constant tensor, or None."""
-    op = producer(value)
-    key = {"torch.vtensor.literal": "value", "onnx.Constant": "torch.onnx.value"}.get(name_of(op))
-    shape, _ = declared(value)
-    if op is None or key is None or key not in op.attributes or shape is None or None in shape:
+    op, shape = producer(value), declared(value)[0]
+    if op is None or shape is None or None in shape:
         return None
-    count = int(np.prod([size for size in shape if size is not None]))
-    if count > most:
+    keys = [key for key in _CONSTANTS.get(name_of(op), ()) if key in op.attributes]
+    count = math.prod(size or 0 for size in shape)
+    if not keys or count > most:
         return None
-    attribute = op.attributes[key]
+    attribute = op.attributes[keys[0]]
+    if isinstance(attribute, ir.ArrayAttr):
+        return list(plain(attribute))
+    if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr):
+        return [attribute.value]
     if is_resource(attribute):
         return _decoded(resource_bytes(attribute), declared(value)[1], count)
     if not isinstance(attribute, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from torch_mlir import ir
 
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+
 
 @dataclass(frozen=True)
 class Diagnostic:
@@ -14,22 +16,39 @@ class Diagnostic:
 
     @property
     def line(self) -> int | None:
-        place = re.fullmatch(r"(?!<unknown>).*:(\d+):\d+", self.location)
+        place = re.fullmatch(r"(?!<unknown>).*?:(\d+):\d+(?: \(.*\))?", self.location)
         return int(place[1]) if place else None
 
     def __str__(self) -> str:
         return f"{self.location}: {self.severity}: {self.message}"
 
 
-def location_text(location: ir.Location) -> str:
-    """`file:line:column` where a location has one, else its name."""
-    if isinstance(location, ir.FileLineColLoc):
-        return f"{location.filename}:{location.start_line}:{location.start_col}"
-    if isinstance(location, ir.CallSiteLoc):
-        return location_text(location.callee)
-    if isinstance(location, ir.FusedLoc) and location.locations:
-        return location_text(location.locations[0])
-    if isinstance(location, ir.NameLoc):
-        unplaced = isinstance(location.child_loc, ir.UnknownLoc)
-        return str(location.name_str) if unplaced else location_text(location.child_loc)
-    return "<unknown>"
+def location_text(location: ir.Location, *, folder: bool = True) -> str:
+    """`file:line:column (name)`, or whichever of the place and the name a location has."""
+    place = name = ""
+    pending = [location]
+    while pending and not (place and name):
+        part = pending.pop()
+        if isinstance(part, ir.FileLineColLoc) and not place:
+            file = _first_string(part) if folder else _first_string(part).rpartition("/")[2]
+            place = f"{file}:{part.start_line}:{part.start_col}"
+        elif isinstance(part, ir.NameLoc):
+            name = name or _first_string(part)
+            pending.append(part.child_loc)
+        elif isinstance(part, ir.CallSiteLoc):
+            pending.append(part.callee)
+        elif isinstance(part, ir.FusedLoc):
+            pending.extend(reversed(part.locations))
+    return f"{place} ({name})" if place and name else place or name or "<unknown>"
+
+
+def text_of(string: ir.StringAttr) -> str:
+    """MLIR's strings are bytes, which need not be UTF-8."""
+    return bytes(string.value_bytes).decode(errors="replace")
+
+
+def _first_string(location: ir.Location) -> str:
+    # The bindings' own accessors abort the process on a name that is not UTF-8.
+    quoted = _QUOTED.search(str(location))
+    assert quoted is not None
+    return text_of(ir.Attribute.parse(quoted[0], location.context))

@@ -1,0 +1,138 @@
+"""The rewrite pattern: match one pooling op, plan it, and put the emitted code in its place."""
+
+from dataclasses import replace
+
+from torch_mlir import ir, rewrite
+
+from ..description.axes import Axis
+from ..description.elements import Element
+from ..description.pooling import Max, Numbering, Scatter
+from ..emitters.linalg.generic import tabulate
+from ..emitters.linalg.tensors import Tensor
+from ..emitters.lowering import emit_lowering
+from ..errors import UnsupportedPoolingError
+from ..planner.lowering import LoweringPlan, plan_lowering
+from ..report import Entry, entry_for
+from ..targets.target import Target
+from ..toolchain.diagnostics import location_text
+from .bridge import Bridge, to_torch
+from .candidates import Candidate, Port
+from .dequantization import fold_quantization, fold_quantized_types
+from .permutes import fold_permutes
+from .recognition import is_pooling, recognise
+from .torch_values import is_read, name_of, producer
+from .writes import Writes
+
+# What a pattern returns to MLIR's driver.
+_REWRITTEN, _NO_MATCH = False, True
+
+
+class PoolingPattern:
+    """Rewrites each valid pooling op that the driver offers, and notes it in `entries`."""
+
+    def __init__(self, strategy: str | None, target: Target, writes: Writes) -> None:
+        self.entries: list[Entry] = []
+        self._strategy, self._target, self._writes = strategy, target, writes
+        self._replaced: list[Candidate] = []
+        # For the indices that a rewritten op computes, the windows that they lie in.
+        self._windows: dict[ir.Value, tuple[Axis, ...]] = {}
+
+    def __call__(self, view: ir.OpView, rewriter: rewrite.PatternRewriter) -> bool:
+        op = view.operation
+        if not is_pooling(op):
+            return _NO_MATCH
+        name, where = name_of(op), location_text(op.location)
+        try:
+            candidate = self._match(op)
+        except UnsupportedPoolingError as refusal:
+            self.entries.append(Entry(name, where, None, str(refusal)))
+            return _NO_MATCH
+        pooling, orders = candidate.pooling, [port.order for port in candidate.operands]
+        plan = plan_lowering(
+            pooling, self._strategy, self._target, orders, candidate.results[0].order
+        )
+        with rewriter.ip, op.location:
+            self._rewrite(candidate, plan)
+        fused = [name_of(other) for other in candidate.before + candidate.after]
+        self.entries.append(entry_for(name, where, pooling, plan.strategy, plan.reason, fused))
+        return _REWRITTEN
+
+    def erase_replaced(self) -> None:
+        """Erase the rewritten ops, and what only they needed.
+
+        This waits until the walk is over, since the driver holds on to the op that it will visit
+        next, and that is often a folded neighbour.
+        """
+        for candidate in self._replaced:
+            doomed = dict.fromkeys((*reversed(candidate.after), candidate.op, *candidate.before))
+            feeders = (producer(operand) for op in doomed for operand in op.operands)
+            lists = dict.fromkeys(op for op in feeders if name_of(op) == "torch.prim.ListConstruct")
+            for op in (*doomed, *lists):
+                if op is not None and not any(map(is_read, op.results)):
+                    for annotation in [use.owner for result in op.results for use in result.uses]:
+                        annotation.erase()
+                    op.erase()
+
+    def _match(self, op: ir.Operation) -> Candidate:
+        candidate = recognise(op, self._writes)
+        pooling = candidate.pooling
+        if pooling.operation == Scatter() and self._has_own_indices(candidate):
+            pooling = replace(pooling, operation=Scatter(within_windows=True))
+            candidate = replace(candidate, pooling=pooling)
+        # Permutes may stand on either side of each kind of quantization op.
+        for fold in (fold_quantization, fold_quantized_types):
+            candidate = fold_permutes(candidate, self._writes.unfoldable)
+            candidate = fold(candidate, self._writes.unfoldable)
+        return fold_permutes(candidate, self._writes.unfoldable)
+
+    def _has_own_indices(self, gradient: Candidate) -> bool:
+        """Whether a forward op with the same windows, none of them empty, made the indices."""
+        indices, pooling = gradient.operands[1].value, gradient.pooling
+        while (op := producer(indices)) and op.name in ("torch.aten.detach", "torch.aten.alias"):
+            indices = op.operands[0]
+        if pooling.is_fractional or any(axis.may_be_empty for axis in pooling.axes):
+            return False
+        return self._windows.get(indices) == pooling.axes
+
+    def _rewrite(self, candidate: Candidate, plan: LoweringPlan) -> None:
+        values = _emit(candidate, plan)
+        for port, value in zip(candidate.results, values, strict=True):
+            port.value.replace_all_uses_with(value)
+        has_indices = candidate.pooling.operation == Max(Numbering.PLANE)
+        if has_indices and candidate.results[1].value == candidate.op.results[1]:
+            self._windows[values[1]] = candidate.pooling.axes
+        self._replaced.append(candidate)
+
+
+def _emit(candidate: Candidate, plan: LoweringPlan) -> list[ir.Value]:
+    """Emit a Torch value for each of the candidate's results, at the ambient insertion point."""
+    bridge = Bridge(candidate)
+    pooling, plan, rules = bridge.emit_sizes(
+        (candidate.pooling, plan, tuple(candidate.rules.deferred))
+    )
+    operands = [bridge.operand(candidate.operands[0], pooling.source_shape)]
+    if isinstance(pooling.operation, Scatter):
+        operands.append(bridge.operand(candidate.operands[1], pooling.source_shape))
+    elif pooling.is_fractional:
+        operands.append(bridge.operand(candidate.operands[1], None))
+    order = candidate.results[0].order
+    results = emit_lowering(pooling, plan, operands, order, rules, _context(candidate.op))
+    return list(map(_in_place_of, candidate.results, results, pooling.result_elements))
+
+
+def _context(op: ir.Operation) -> str:
+    """What a run-time message starts with.
+
+    It has no dialect, so that a search of the IR for the op finds nothing, and no folder, so that
+    the IR does not depend on where its source lay.
+    """
+    return f"'{name_of(op).rpartition('.')[2]}' at {location_text(op.location, folder=False)}: "
+
+
+def _in_place_of(port: Port, result: Tensor, element: Element) -> ir.Value:
+    if result.order != port.order:
+        # Only one of values and indices was permuted. IREE fails to fuse a plain transpose into a
+        # generic with two results, so keep the two apart.
+        read = result.reader()
+        (result,) = tabulate(result.shape, port.order, [element], lambda at: [read(at.point)])
+    return to_torch(result.value, element, port)
