@@ -6,7 +6,6 @@ is replaced by ordinary ones with the right result shape.
 """
 
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import onnx
@@ -17,15 +16,13 @@ from ..description.rules import Rules
 from ..description.sizes import maximum, minimum
 from ..errors import InvalidPoolingError
 from ..frontends import onnx as frontend
-
-_WINDOWED = ("AveragePool", "MaxPool", "LpPool", "QLinearAveragePool")
-# Inference never needs the contents of a larger tensor, and copying weights is slow.
-_LARGEST_SHAPE_TENSOR_BYTES = 1024
+from .onnx_graphs import attributes_of, graphs, is_our_pooling, opset_of, replace_nodes
 
 
 def infer_types(model: ModelProto) -> None:
     """Fill in the types of `model`, in place."""
-    stand_in = _without_weights(model)
+    stand_in = ModelProto()
+    stand_in.CopyFrom(model)
     mendable = _replace_pools(stand_in, _shapes(onnx.shape_inference.infer_shapes(stand_in)))
     fresh = ModelProto()
     fresh.CopyFrom(stand_in)
@@ -35,7 +32,7 @@ def infer_types(model: ModelProto) -> None:
     dropping = [node for node in mendable if opset_of(model) < 22 and _drops_a_window(node, shapes)]
     for node in dropping:
         warnings.warn(
-            f"{node.op_type} '{node.name}': opset {opset_of(model)} declares a "
+            f"{node.op_type} '{node.name}': below opset 22, ONNX declares a "
             "last ceil_mode window that starts past the input. It is dropped, as in ONNX Runtime, "
             f"which makes the result {shapes.get(node.output[0])}",
             stacklevel=4,
@@ -46,18 +43,6 @@ def infer_types(model: ModelProto) -> None:
         for field in ("value_info", "output"):
             graph.ClearField(field)
             getattr(graph, field).extend(getattr(typed, field))
-
-
-def opset_of(model: ModelProto) -> int:
-    return max((i.version for i in model.opset_import if i.domain in ("", "ai.onnx")), default=0)
-
-
-def graphs(graph: GraphProto) -> Iterator[GraphProto]:
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.type == onnx.AttributeProto.GRAPH:
-                yield from graphs(attribute.g)
 
 
 def declared_shape(info: onnx.ValueInfoProto) -> list[int | None]:
@@ -72,50 +57,25 @@ def _shapes(model: ModelProto) -> dict[str, list[int | None]]:
     return {info.name: declared_shape(info) for info in infos}
 
 
-def _without_weights(model: ModelProto) -> ModelProto:
-    graph = model.graph
-    large = {t.name: t for t in graph.initializer if t.ByteSize() > _LARGEST_SHAPE_TENSOR_BYTES}
-    inputs = [info for info in graph.input if info.name not in large]
-    inputs += [helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in large.values()]
-    small = [tensor for tensor in graph.initializer if tensor.name not in large]
-    light = helper.make_graph(
-        graph.node, graph.name, inputs, graph.output, small, None, graph.value_info
-    )
-    return helper.make_model(
-        light,
-        opset_imports=model.opset_import,
-        ir_version=model.ir_version,
-        functions=model.functions,
-    )
-
-
-def _attributes(node: NodeProto) -> dict[str, Any]:
-    values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    return {name: v.decode() if isinstance(v, bytes) else v for name, v in values.items()}
-
-
 def _replace_pools(model: ModelProto, shapes: dict[str, list[int | None]]) -> list[NodeProto]:
     """Put the stand-ins in. Returns the nodes that had `ceil_mode`."""
     with_ceil_mode = []
-    # Inner graphs first, since extending a graph copies its nodes.
-    for graph in reversed(list(graphs(model.graph))):
-        nodes = list(graph.node)
-        graph.ClearField("node")
-        for node in nodes:
-            if node.op_type in _WINDOWED and _attributes(node).get("ceil_mode"):
-                with_ceil_mode.append(node)
-            graph.node.extend(
-                _stand_in(node, len(shapes.get(node.input[0], ())) if node.input else 0)
-            )
+
+    def stand_in(node: NodeProto) -> list[NodeProto]:
+        if not (is_our_pooling(node) and node.input and node.output):
+            return [node]
+        if attributes_of(node).get("ceil_mode"):
+            with_ceil_mode.append(node)
+        return _stand_in(node, len(shapes.get(node.input[0], ())))
+
+    replace_nodes(model.graph, stand_in)
     return with_ceil_mode
 
 
 def _stand_in(node: NodeProto, rank: int) -> list[NodeProto]:
     if node.op_type == "MaxUnpool" and len(node.input) == 3 and node.input[2]:
         return [helper.make_node("Reshape", [node.input[0], node.input[2]], node.output)]
-    if node.op_type not in frontend.OPS or not node.input:
-        return [node]
-    attributes = _attributes(node)
+    attributes = attributes_of(node)
     channels_last = attributes.pop("channels_last", 0)
     if attributes.pop("ceil_mode", 0) and not attributes.get("auto_pad", "").startswith("SAME"):
         attributes = _as_floor_mode(attributes)
@@ -152,7 +112,7 @@ def _as_floor_mode(attributes: dict[str, Any]) -> dict[str, Any]:
 
 def _drops_a_window(node: NodeProto, shapes: dict[str, list[int | None]]) -> bool:
     lengths = shapes.get(node.input[0], [])[2:]
-    axes = _windows(_attributes(node), [length or 2**40 for length in lengths])
+    axes = _windows(attributes_of(node), [length or 2**40 for length in lengths])
     return any(
         length and axis.overrun < axis.pad_after
         for length, axis in zip(lengths, axes, strict=False)

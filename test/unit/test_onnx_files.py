@@ -1,0 +1,267 @@
+"""ONNX models as other tools write them, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+from onnx import AttributeProto, helper, numpy_helper
+
+from e2e.onnx_sweep import run_onnx_runtime
+from torch_mlir_pooling import (
+    CompilationError,
+    ExecutionError,
+    InputError,
+    InvalidPoolingError,
+    UnsupportedPoolingError,
+    compile,
+    lower_pooling,
+)
+from torch_mlir_pooling.model_import.onnx_model import load, to_module
+from torch_mlir_pooling.onnx import import_and_lower
+
+IMAGE = "g (float[1,2,4,4] x) => (float[A,B,C,D] y)"
+HALVING = "<kernel_shape=[2,2], strides=[2,2]>"
+
+
+def parse(text, opset=17):
+    imports = f'"": {opset}, "com.microsoft": 1, "mine": 1'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]>\n{text}")
+
+
+def normal(*shape):
+    return np.random.default_rng(0).standard_normal(shape).astype(np.float32)
+
+
+def agrees(model, pools, *feeds, atol=1e-5, backend="refbackend"):
+    """Check the results, and that we lowered just these pools. Returns the report."""
+    before = model.SerializeToString()
+    compiled = compile(model, backend=backend)
+    assert model.SerializeToString() == before
+    assert [entry.op.removeprefix("onnx.") for entry in compiled.report] == pools
+    for feed in feeds or [{"x": normal(1, 2, 4, 4)}]:
+        found = compiled(**feed)
+        found = found if isinstance(found, tuple) else [found]
+        for ours, theirs in zip(found, run_onnx_runtime(model, feed), strict=True):
+            assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+            np.testing.assert_allclose(ours.astype(float), theirs.astype(float), atol=atol)
+    return compiled.report
+
+
+def test_a_local_function_with_a_pools_name_is_its_body():
+    model = parse(f"""{IMAGE} {{ y = mine.GlobalMaxPool(x) }}
+        <domain: "mine", opset_import: ["": 17]>
+        GlobalMaxPool (a) => (b) {{ b = GlobalAveragePool(a) }}""")
+    agrees(model, ["GlobalAveragePool"])
+
+
+def test_nested_functions_keep_the_defaults_of_their_attributes():
+    model = parse(f"""{IMAGE} {{ p = mine.Outer(x) y = mine.Outer<size=[2,1]>(p) }}
+        <domain: "mine", opset_import: ["": 17, "mine": 1]>
+        Outer <size: ints = [1,2]> (a) => (b) {{ b = mine.Inner<kernel: ints = @size>(a) }}
+        <domain: "mine", opset_import: ["": 17]>
+        Inner <kernel, step: ints = [2,1]> (a) => (b) {{
+            b = MaxPool<kernel_shape: ints = @kernel, strides: ints = @step>(a)
+        }}""")
+    agrees(model, ["MaxPool", "MaxPool"])
+
+
+def test_a_recursive_function_is_refused():
+    model = parse(f"""{IMAGE} {{ y = mine.F(x) }}
+        <domain: "mine", opset_import: ["mine": 1]> F (a) => (b) {{ b = mine.F(a) }}""")
+    with pytest.raises(InputError, match=r"mine\.F are recursive"):
+        import_and_lower(model)
+
+
+@pytest.mark.parametrize(
+    ("op", "error"),
+    [
+        (f"mine.MaxPool{HALVING}", UnsupportedPoolingError),
+        ("mine.QLinearGlobalAveragePool", UnsupportedPoolingError),
+        (f"com.microsoft.NhwcMaxPool{HALVING}", UnsupportedPoolingError),
+        ("mine.Relu", CompilationError),
+        ("com.microsoft.Unique", CompilationError),
+        ("com.microsoft.QuickGelu", CompilationError),
+    ],
+)
+def test_a_foreign_op_is_refused_by_its_full_name(op, error):
+    model = parse(f"{IMAGE} {{ p = {op}(x) y = GlobalMaxPool(p) }}")
+    name = op.partition("<")[0]
+    with pytest.raises(error, match=f"'{name}' op is not lowered"):
+        import_and_lower(model)
+    *foreign, after = lower_pooling(to_module(load(model), partial=True)).skipped
+    assert len(foreign) == ("Pool" in op)
+    assert "no known type" in after.reason and name.rpartition(".")[2] in after.reason
+
+
+def test_the_default_domain_spelled_out():
+    model = parse(f"{IMAGE} {{ p = MaxPool{HALVING}(x) y = Relu(p) }}")
+    compiled = compile(model, backend="refbackend")
+    for entry in (model.opset_import[0], *model.graph.node):
+        entry.domain = "ai.onnx"
+    spelled, x = compile(model, backend="refbackend"), normal(1, 2, 4, 4)
+    assert len(spelled.report) == 1
+    np.testing.assert_array_equal(spelled(x), compiled(x))
+
+
+@pytest.mark.parametrize("opset", [7, 9, 11, 13])
+def test_old_opsets(opset):
+    model = parse(
+        f"""{IMAGE} <float[2] s = {{1, 2}}> {{
+            n = BatchNormalization(x, s, s, s, s)
+            p = MaxPool{HALVING}(n)
+            d = Dropout(p)
+            y = Softmax(d) }}""",
+        opset,
+    )
+    agrees(model, ["MaxPool"])
+
+
+def test_half_constants_that_are_not_raw_bytes():
+    model = parse(
+        "g (float16[1,1,2] x) => (float16[1,1,1] y) { s = Mul(x, w) y = GlobalMaxPool(s) }"
+    )
+    model.graph.initializer.append(helper.make_tensor("w", onnx.TensorProto.FLOAT16, [2], [2, -4]))
+    agrees(model, ["GlobalMaxPool"], {"x": np.float16([[[1, -1]]])})
+
+
+def stored(kind, *shape):
+    return np.random.default_rng(0).integers(0, 256, shape).astype(kind)
+
+
+QUANTIZED_POOLS = """g ({kind}[1,2,5,5] x {inputs}) => ({kind}[A,B,C,D] y, {kind}[A,B,E,F] z) {{
+    {constants}
+    y = com.microsoft.QLinearAveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,0,0],
+        count_include_pad=1, ceil_mode=1>(x, s, zero, t, other_zero)
+    real = DequantizeLinear(x, s, zero)
+    pooled = MaxPool<kernel_shape=[2,2]>(real)
+    z = QuantizeLinear(pooled, t, zero)
+}}"""
+BOTH_POOLS = ["QLinearAveragePool", "MaxPool"]
+
+
+def quantized_pools(kind, inputs="", constants=""):
+    constants += f" zero = Constant<value = {kind} {{9}}>() other_zero = Identity(zero)"
+    text = QUANTIZED_POOLS.format(kind=kind, inputs=inputs, constants=constants)
+    return parse(text if inputs else text.replace("t, other_zero", "s, zero"), 19)
+
+
+def test_scales_from_constant_numbers_and_sparse_initializers():
+    model = quantized_pools("uint8", constants="s = Constant<value_float = 0.05>()")
+    scale = numpy_helper.from_array(np.float32([0.07]), "t")
+    place = numpy_helper.from_array(np.int64([0]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(scale, place, [1]))
+    report = agrees(model, BOTH_POOLS, {"x": stored("uint8", 1, 2, 5, 5)}, atol=1)
+    assert [entry.input for entry in report] == ["1x2x5x5 uint8"] * 2
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8"])
+def test_scales_that_only_run_time_knows(kind):
+    feeds = [
+        {"x": stored(kind, 1, 2, 5, 5), "s": np.array(s, np.float32), "t": np.array(t, np.float32)}
+        for s, t in ((0.05, 0.07), (0.3, 0.11))
+    ]
+    agrees(quantized_pools(kind, inputs=", float s, float t"), BOTH_POOLS, *feeds, atol=1)
+
+
+def test_run_time_scales_with_no_zero_points():
+    text = """g (int8[1,5,3] x, float s) => (int8[A,B,C] y) <int8 zero = {0}> {
+        y = com.microsoft.QLinearAveragePool<kernel_shape=[2], channels_last=1>(x, s, zero, s, zero)
+    }"""
+    feed = {"x": stored("int8", 1, 5, 3), "s": np.array(0.5, np.float32)}
+    compiled = compile(parse(text.replace("s, zero, s, zero", "s, , s")), backend="refbackend")
+    (wanted,) = run_onnx_runtime(parse(text), feed)
+    assert len(compiled.report) == 1
+    np.testing.assert_allclose(compiled(**feed).astype(int), wanted.astype(int), atol=1)
+
+
+def test_every_qoperator():
+    model = parse("""g (uint8[1,2,4,4] x, bool[1,2,4,4] c) => (uint8[A,B,C,D] y, uint8[A,B,C,D] w,
+            uint8[1,4,4,4] old, uint8[1,2,4,4] product, float[1,2] scores)
+        <float s = {0.05}, float t = {0.125}, float u = {0.00390625}, uint8 z = {128},
+         uint8 none = {0}, float[2] each = {0.01, 0.02}, int8[2] zeros = {0, 0},
+         int8[2,4] weights = {1, -2, 3, 40, 50, 6, -7, 8}, int32[2] bias = {100, -200}> {
+        added = com.microsoft.QLinearAdd(x, s, z, x, s, z, t, z)
+        gate = com.microsoft.QLinearSigmoid(x, s, z, u, none)
+        gated = com.microsoft.QLinearMul(x, s, z, gate, u, none, s, z)
+        leaky = com.microsoft.QLinearLeakyRelu<alpha=0.25>(x, s, z, s, z)
+        chosen = com.microsoft.QLinearWhere(c, leaky, s, z, gated, s, z, s, z)
+        joined = com.microsoft.QLinearConcat<axis=1>(t, z, added, t, z, chosen, s, z)
+        y = com.microsoft.QLinearGlobalAveragePool<channels_last=0>(joined, t, z, t, z)
+        twice = Concat<axis=1>(x, x)
+        w = com.microsoft.QLinearSoftmax<axis=2, opset=13>(twice, s, z, u, none)
+        old = com.microsoft.QLinearSoftmax<axis=2, opset=11>(twice, s, z, u, none)
+        product = QLinearMatMul(x, s, z, x, u, z, t, z)
+        largest = MaxPool<kernel_shape=[4,4]>(twice)
+        flat = Flatten(largest)
+        scores = com.microsoft.QGemm<transB=1, alpha=0.5>(flat, s, z, weights, each, zeros, bias)
+    }""")
+    x = stored("uint8", 1, 2, 4, 4)
+    agrees(model, ["QLinearGlobalAveragePool", "MaxPool"], {"x": x, "c": x % 2 == 0}, atol=1)
+
+
+@pytest.mark.parametrize("opset", [17, 19])
+@pytest.mark.parametrize("length", ["2", "L"])
+def test_a_window_a_little_longer_than_the_input(opset, length):
+    window = "kernel_shape=[5], strides=[3], pads=[1,0]"
+    model = parse(
+        f"""g (float[1,2,{length}] x) => (float[1,2,A] a, float[1,2,B] b, int64[1,2,C] i,
+                float[1,2,D] c, float[1,2,E] d) {{
+            a = AveragePool<{window}, count_include_pad=1>(x)
+            b, i = MaxPool<{window}>(x)
+            c = AveragePool<{window}>(x)
+            d = LpPool<kernel_shape=[3], strides=[2], auto_pad="VALID">(x) }}""",
+        opset,
+    )
+    lengths = [2] if length == "2" else [2, 3, 4, 6, 7]
+    pools = ["AveragePool", "MaxPool", "AveragePool", "LpPool"]
+    agrees(model, pools, *({"x": normal(1, 2, n)} for n in lengths))
+
+
+def test_a_window_that_is_longer_by_a_stride_is_refused():
+    text = (
+        "g (float[1,1,L] x) => (float[1,1,M] y) { y = MaxPool<kernel_shape=[4], strides=[2]>(x) }"
+    )
+    with pytest.raises(InvalidPoolingError, match="smaller than the window"):
+        import_and_lower(parse(text.replace("L]", "2]")))
+    with pytest.raises(ExecutionError, match="smaller than the window"):
+        compile(parse(text), backend="refbackend")(normal(1, 1, 2))
+
+
+@pytest.mark.parametrize(
+    ("attribute", "message"),
+    [
+        (helper.make_attribute("strides", [], attr_type=AttributeProto.INTS), "strides is empty"),
+        (AttributeProto(name="pads"), "pads is empty"),
+        (helper.make_attribute("strides", 2), "strides is 2, but must be a list of integers"),
+        (helper.make_attribute("pads", [0.5] * 4), "pads is .* must be a list of integers"),
+        (helper.make_attribute("auto_pad", 1), "auto_pad is 1, but must be a string"),
+        (helper.make_attribute("auto_pad", b"\xe9"), "auto_pad is .*, but must be one of"),
+        (helper.make_attribute("ceil_mode", "yes"), "ceil_mode is 'yes', but must be an integer"),
+        (helper.make_attribute("ceil_mode", [1]), r"ceil_mode is \[1\]"),
+        (helper.make_attribute("dilations", [1]), r"dilations is \[1\], but must be a list of 2"),
+        (helper.make_attribute("channels_last", 1), "attribute channels_last"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.parametrize("opset", [11, 19])
+def test_a_bad_attribute_is_named(attribute, message, opset):
+    model = parse(f"{IMAGE} {{ p = AveragePool<kernel_shape=[2,2]>(x) y = Relu(p) }}", opset)
+    model.graph.node[0].attribute.append(attribute)
+    with pytest.raises(InvalidPoolingError, match=f"AveragePool:p: error: .*{message}"):
+        import_and_lower(model)
+
+
+def test_an_unknown_rank_is_not_lowered():
+    model = parse(f"g (float[] x) => (float[] y) {{ y = MaxPool{HALVING}(x) }}")
+    with pytest.raises(UnsupportedPoolingError, match=r"not lowered: input X .* unknown rank"):
+        import_and_lower(model)
+
+
+def test_pooling_that_we_leave_is_in_the_report():
+    model = parse(f"""{IMAGE} <float[1,5] regions = {{0, 0, 0, 3, 3}}> {{
+        y = MaxRoiPool<pooled_shape=[2,2]>(x, regions) }}""")
+    assert [entry.op for entry in lower_pooling(to_module(load(model))).skipped] == [
+        "onnx.MaxRoiPool"
+    ]
+    with pytest.raises(UnsupportedPoolingError, match="MaxRoiPool"):
+        import_and_lower(model)
