@@ -12,8 +12,8 @@ import torch_mlir_pooling
 from torch_mlir_pooling.description.elements import Element
 from torch_mlir_pooling.frontends import aten, onnx
 from torch_mlir_pooling.planner.kernels.choice import KERNELS
-from torch_mlir_pooling.planner.linalg.stages import UNROLL_LIMIT
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
+from torch_mlir_pooling.targets.linalg_tuning import CPU
 
 ROOT = Path(__file__).parents[2]
 
@@ -56,7 +56,7 @@ def test_shell_examples():
 
 
 def test_the_ir_in_the_readme_is_what_the_driver_prints():
-    source = "e2e/data/videoresnet-avg-pool3d.mlir"
+    source = "e2e/data/padded-avg-pool3d.mlir"
     flags = "--convert-torch-pooling-to-linalg --mlir-print-local-scope"
     printed = shell(f"torch-mlir-pooling-opt {source} {flags}")
     for block, whole in zip(
@@ -77,7 +77,7 @@ def test_the_table_of_ops():
         documented |= {name.replace("Nd", f"{rank}d"): elements for rank in ranks.split(", ")}
     actual = {name: set(family.elements) for name, (family, _) in aten.OPS.items()}
     assert documented == actual | {f"onnx.{name}": set(types) for name, types in onnx.OPS.items()}
-    assert f"more than {UNROLL_LIMIT} taps" in (ROOT / "docs/ops.md").read_text()
+    assert f"more than {CPU.unroll_limit} taps" in (ROOT / "docs/ops.md").read_text()
 
 
 def test_the_public_names_are_listed():

@@ -7,15 +7,16 @@ from torch_mlir.dialects import cf
 from ...description.pooling import Pooling, Scatter, Spread
 from ...description.rules import Rule
 from ...description.sizes import Shape
-from ...planner.linalg.strategies import LinalgPlan
+from ...planner.linalg.stages import LinalgPlan
 from ..arithmetic import constant
 from ..control import State
 from ..indexing import truth
 from ..reducers import reducer_for
 from ..window_loops import fold_window, place_fractional
 from .generic import Input, Iteration, tabulate
+from .reduction import Reduction
 from .scatter import emit_scatter
-from .stages import Reduction, emit_stage
+from .stages import emit_stage
 from .tensors import Order, Tensor
 
 
@@ -33,7 +34,7 @@ def emit_pooling(
     if 0 in pooling.result_shape or 0 in pooling.source_shape:
         return _without_taps(pooling, order)
     if isinstance(pooling.operation, Scatter):
-        return emit_scatter(pooling, operands, order, plan.stages[0].form, context)
+        return emit_scatter(pooling, operands, order, plan.stages, context)
     if pooling.is_fractional:
         return _fractional(pooling, operands, order)
     return _in_stages(pooling, plan, operands[0], order)
@@ -73,15 +74,15 @@ def _in_stages(pooling: Pooling, plan: LinalgPlan, source: Tensor, order: Order)
     for stage in plan.stages:
         is_last = stage is plan.stages[-1]
         reduction = Reduction(
+            stage,
             reducer,
             tensors,
-            {batch + number: axis for number, axis in stage.axes.items()},
             order if is_last else source.order,
             keep if lifted else lift,
             is_first=not lifted,
             is_last=is_last,
         )
-        tensors, lifted = emit_stage(reduction, stage.form), True
+        tensors, lifted = emit_stage(reduction), True
     return tensors
 
 

@@ -19,14 +19,15 @@ from ...description.sizes import (
     select,
     unflatten,
 )
-from ...planner.linalg.stages import Form
+from ...planner.linalg.stages import Stages
 from .. import arithmetic
 from ..control import State
 from ..indexing import as_element, as_size, let
 from ..reducers import Sum
 from ..window_loops import fold_window
 from .generic import Input, Iteration, generic, tabulate
-from .stages import Reduction, emit_stage
+from .reduction import Reduction
+from .stages import emit_stage
 from .tensors import Order, Tensor
 
 
@@ -57,8 +58,9 @@ def _sent(reducer: Sum, value_and_index: State, point: Shape) -> State:
 
 
 def emit_scatter(
-    pooling: Pooling, operands: Sequence[Tensor], order: Order, form: Form, context: str
+    pooling: Pooling, operands: Sequence[Tensor], order: Order, stages: Stages, context: str
 ) -> list[Tensor]:
+    """A plan has one stage if it knows the windows that the indices lie in, and else none."""
     scatter = pooling.operation
     assert isinstance(scatter, Scatter)
     if scatter.indices is Numbering.TENSOR:
@@ -68,19 +70,18 @@ def emit_scatter(
     reducer = _Latest(pooling) if scatter.unpool else Sum(pooling)
     if scatter.unpool:
         _check_range(pooling, operands[1], context)
-    if not scatter.within_windows:
+    if not stages:
         return _search_neighbourhoods(reducer, operands, order)
-    windows = dict(enumerate(pooling.gathering_axes, len(pooling.batch)))
     reduction = Reduction(
+        stages[0],
         reducer,
         operands,
-        windows,
         order,
         lambda at, _, point: _sent(reducer, at, point),
         is_first=True,
         is_last=True,
     )
-    return emit_stage(reduction, form)
+    return emit_stage(reduction)
 
 
 def _scanned(indices: Tensor) -> Input:

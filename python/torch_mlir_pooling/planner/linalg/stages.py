@@ -1,27 +1,21 @@
-"""The steps of a linalg plan, and ways to cut one long window into short ones."""
+"""What a linalg plan is made of, and the request that it answers."""
 
 import enum
-import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ...description.axes import Axis, Sliding, whole
-
-# The most taps of a window, or of a factor of one, that are worth unrolling.
-SHORT_WINDOW = 32
-# An axis that has no short factors is unrolled whole up to here, and no generic unrolls more.
-UNROLL_LIMIT = 128
-# Past this many taps a window is not factored, and its float sums carry a compensation term.
-LONG_WINDOW = 4096
-# The stages of a long window that are at most this long do without that term.
-LONGEST_PLAIN_STAGE = 1024
+from ...description.axes import Axis
+from ...description.pooling import Max, Pooling, most_taps
+from ...description.sizes import maximum, product, provably
+from ...targets.linalg_tuning import LinalgTuning
 
 
 class Form(enum.Enum):
-    """How one generic reads its taps."""
+    """How one generic reads its taps. The first two are the structured forms."""
 
-    MAPS = "a reduction loop per axis, through the indexing maps of a padded copy"
-    SHIFTS = "one input per tap, each a shifted slice of a padded copy"
+    WINDOW = "a reduction loop per axis, through the indexing map of a padded copy"
+    SLICES = "one input per tap, each a shifted slice of a padded copy"
     GATHER = "one clamped `tensor.extract` per tap"
     LOOPS = "`scf.for` over the real taps, inside an all-parallel generic"
 
@@ -32,51 +26,99 @@ class Stage:
 
     axes: dict[int, Axis]
     form: Form
+    # For `WINDOW`: the sum carries the rounding error of each add over to the next.
+    compensated: bool = False
+    # For `SLICES`: the slices are contiguous, and the indexing maps hold the strides.
+    strides_in_maps: bool = False
 
 
 Stages: TypeAlias = tuple[Stage, ...]
 
 
-def _largest_divisor(number: int, limit: int) -> int:
-    return next(divisor for divisor in range(limit, 0, -1) if number % divisor == 0)
+@dataclass(frozen=True)
+class LinalgPlan:
+    strategy: str
+    reason: str
+    stages: Stages
 
 
-def factors(axis: Sliding, idempotent: bool) -> list[Sliding]:
-    """Windows that, applied in turn, have the taps of `axis`. Its size must be constant."""
-    kernel, stride = axis.kernel, axis.stride
-    assert isinstance(kernel, int) and isinstance(stride, int)
-    if kernel <= SHORT_WINDOW or axis.dilation != 1 or axis.covers:
-        return [axis]
-    # Each is a kernel, a stride and a dilation. First come the blocks that no window's edge cuts.
-    block = _largest_divisor(math.gcd(kernel, stride), SHORT_WINDOW)
-    steps = [(block, block, 1)] if block > 1 else []
-    kernel, stride = kernel // block, stride // block
+@dataclass(frozen=True)
+class Request:
+    """A pooling to plan, whose source has its dimensions in memory in `order`."""
 
-    root = min(math.isqrt(kernel), SHORT_WINDOW)
-    # The groups of a max may overlap, so their number need not divide the kernel.
-    groups = root if idempotent else _largest_divisor(kernel, root)
-    pitch = kernel // groups
-    group = kernel - (groups - 1) * pitch
-    # A group starts at every position, which pays only if the windows overlap that much.
-    if kernel > SHORT_WINDOW and stride < groups and group <= UNROLL_LIMIT:
-        steps += [(group, 1, 1), (groups, stride, pitch)]
-    else:
-        steps.append((kernel, stride, 1))
+    pooling: Pooling
+    order: Sequence[int]
+    tuning: LinalgTuning
 
-    first, *others = steps
-    pad_after = axis.overrun if axis.leaves_back else 0
-    windows = [Sliding(axis.length, *first, axis.pad_before, pad_after)]
-    for step in others:
-        windows.append(Sliding(windows[-1].outputs, *step))
-    return windows
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.pooling.gathering_axes
 
+    @property
+    def in_any_order(self) -> bool:
+        """Whether this is a forward pooling whose taps may be combined in any order."""
+        return not (self.pooling.has_indices or self.pooling.is_backward)
 
-def folded(length: int) -> list[Sliding]:
-    """Windows that reduce a whole axis: its equal pieces onto each other, then the piece left."""
-    pieces = _largest_divisor(length, SHORT_WINDOW)
-    if pieces < 4 or pieces == length:
-        if length <= LONGEST_PLAIN_STAGE:
-            return [whole(length)]
-        pieces = SHORT_WINDOW
-    piece = -(-length // pieces)
-    return [Sliding(length, pieces, dilation=piece, pad_after=-length % pieces), whole(piece)]
+    @property
+    def is_max(self) -> bool:
+        return isinstance(self.pooling.operation, Max)
+
+    @property
+    def sums_floats(self) -> bool:
+        return self.pooling.element.is_float and not self.is_max
+
+    @property
+    def outside_in(self) -> list[int]:
+        """The numbers of the axes, from the outermost in memory to the innermost."""
+        batch = len(self.pooling.batch)
+        return [dimension - batch for dimension in self.order if dimension >= batch]
+
+    @property
+    def row(self) -> int | None:
+        """The number of the axis along which memory runs. With channels last there is none."""
+        return self.outside_in[-1] if self.order[-1] >= len(self.pooling.batch) else None
+
+    @property
+    def is_small(self) -> bool:
+        results = product(self.pooling.result_shape)
+        return isinstance(results, int) and results * most_taps(self.axes) <= self.tuning.small_job
+
+    def taps(self, numbers: Iterable[int]) -> float:
+        return most_taps(self.axes[number] for number in numbers)
+
+    def is_short(self, axes: Iterable[Axis]) -> bool:
+        return 0 < most_taps(axes) <= self.tuning.short_window
+
+    def is_affine(self, axis: Axis) -> bool:
+        """Whether an affine map onto a padded copy of reasonable size reaches the axis's taps."""
+        window = axis.sliding
+        if window is None or not isinstance(window.stride * window.dilation, int):
+            return False
+        overhang = window.stride if window.ceil_mode else 0
+        added = maximum(window.pad_before, window.pad_after + overhang)
+        length = window.length if isinstance(window.length, int) else 0
+        return not provably(added > max(length, self.tuning.harmless_padding))
+
+    def stage(self, numbers: Iterable[int], form: Form) -> Stage:
+        """A stage that reduces these axes of the pooling."""
+        return self.stage_of({number: self.axes[number] for number in numbers}, form)
+
+    def stage_of(self, windows: dict[int, Axis], form: Form) -> Stage:
+        """A stage with windows of its own, such as the factors of a long one."""
+        is_long_sum = (
+            self.sums_floats
+            and most_taps(self.axes) > self.tuning.longest_plain_sum
+            and most_taps(windows.values()) > self.tuning.longest_plain_step
+        )
+        # A strided slice of whole rows is vectorised, but one along a row is copied first.
+        row = windows[self.row].sliding if self.row in windows else None
+        strides_row = row is not None and not row.is_dense
+        return Stage(
+            windows,
+            form,
+            compensated=form is Form.WINDOW and is_long_sum,
+            strides_in_maps=form is Form.SLICES and strides_row,
+        )
+
+    def at_once(self, form: Form) -> Stages:
+        return (self.stage(range(len(self.axes)), form),)

@@ -1,0 +1,111 @@
+"""Which strategies to try for a pooling, the best first. docs/linalg.md has the measurements."""
+
+import math
+from typing import TypeAlias
+
+from ...description.axes import Axis
+from ...description.elements import Element
+from ...description.pooling import Scatter, most_taps
+from .stages import Request
+
+# A strategy, whether to try it, and the reason that the report gives if it applies.
+Preference: TypeAlias = tuple[str, bool, str]
+
+_NONE_FASTER = "no other form is much faster for this window"
+
+
+def preferences(request: Request) -> list[tuple[str, str]]:
+    """Names of strategies with their reasons. The last one applies to every request."""
+    is_structured = request.tuning.structured and request.in_any_order and _is_constant(request)
+    wanted = [
+        ("reduction", True, "one window covers the plane"),
+        *(_structured(request) if is_structured else _gathered(request)),
+        ("loops", True, "the windows are too long to unroll, or known only at run time"),
+    ]
+    return [(strategy, reason) for strategy, is_wanted, reason in wanted if is_wanted]
+
+
+def _is_constant(request: Request) -> bool:
+    """Whether the windows are affine, and of a size that is fixed or is the input's own."""
+    return all(
+        request.is_affine(axis) and (axis.covers or axis.most_taps is not None)
+        for axis in request.axes
+    )
+
+
+def _pooled_axes(request: Request) -> int:
+    return sum(axis.most_taps != 1 for axis in request.axes)
+
+
+def _shared_reads(request: Request) -> float:
+    """How many windows hold one input, on average."""
+    advance = math.prod(
+        (axis.most_taps if axis.covers else axis.most_advance) or 1 for axis in request.axes
+    )
+    return most_taps(request.axes) / advance
+
+
+def _structured(request: Request) -> list[Preference]:
+    """`window` is the plainest IR, so another form comes first only where it is clearly faster."""
+    has_long_axis = not all(axis.covers or request.is_short([axis]) for axis in request.axes)
+    row = None if request.row is None else request.axes[request.row]
+    return [
+        ("window", request.is_small, "the job is too small for another form to be faster"),
+        ("factored", has_long_axis, "a long window is a few short ones in turn"),
+        *(_across_channels(request) if row is None else _along_rows(request, row)),
+        ("shifts", True, "a short window is fastest with its taps unrolled"),
+        ("separable", _pooled_axes(request) > 1, "each axis alone has few taps"),
+        ("window", True, "the window is too long to unroll"),
+    ]
+
+
+def _across_channels(request: Request) -> list[Preference]:
+    """With channels last every form is vectorised, so only the number of taps read can differ."""
+    tuning = request.tuning
+    rereads_little = (
+        request.is_short(request.axes) or _shared_reads(request) <= tuning.most_shared_reads
+    )
+    is_vectorised = _pooled_axes(request) == tuning.vectorised_window_rank
+    return [("window", is_vectorised and rereads_little, _NONE_FASTER)]
+
+
+def _along_rows(request: Request, row: Axis) -> list[Preference]:
+    """Unrolled taps are vectorised only if neighbouring results read neighbouring elements."""
+    tuning, element = request.tuning, request.pooling.element
+    if row.covers and not row.is_identity:
+        return [("separable", True, "the innermost axis is one plain reduction")]
+    if row.is_dense:
+        return []
+    taps, axes = most_taps(request.axes), _pooled_axes(request)
+    # Scalar code gains nothing from narrow elements, and pays to widen each half float.
+    is_narrow = element.bits < Element.F32.bits
+    is_vectorised = axes == tuning.vectorised_window_rank and isinstance(row.length, int)
+    return [
+        (
+            "separable",
+            axes > 1 and taps > (tuning.tiny_window if is_narrow else tuning.few_taps),
+            "the outer axes are reduced as whole rows, ahead of the strided one",
+        ),
+        ("window", is_vectorised and taps > tuning.tiny_window, _NONE_FASTER),
+        ("window", is_narrow and element.is_float, _NONE_FASTER),
+    ]
+
+
+def _gathered(request: Request) -> list[Preference]:
+    """For windows with no affine form, for indices and gradients, and for a GPU."""
+    pooling, tuning = request.pooling, request.tuning
+    taps = most_taps(request.axes)
+    several = _pooled_axes(request) > 1
+    along_rows = tuning.structured and request.row is not None
+    return [
+        ("gather", not along_rows, "neighbouring results read neighbouring elements"),
+        ("gather", isinstance(pooling.operation, Scatter), "each index lies in its own window"),
+        ("gather", pooling.has_indices, "a small window, whose indices need no temporary"),
+        (
+            "separable",
+            pooling.is_backward or (several and taps > tuning.few_taps),
+            "each axis alone has few taps",
+        ),
+        ("gather", True, "a small window is read in place"),
+        ("window", tuning.structured and taps < math.inf, "the window is too long to unroll"),
+    ]
