@@ -15,6 +15,7 @@ from .errors import (
 from .report import Report
 
 if TYPE_CHECKING:
+    from .accelerated import accelerate
     from .backends.iree.saved_file import load
     from .compiled.entry import compile
     from .pooling_pass.lowering import ConvertTorchPoolingToLinalg, lower_pooling
@@ -29,15 +30,17 @@ __all__ = [
     "PoolingError",
     "Report",
     "UnsupportedPoolingError",
+    "accelerate",
     "compile",
     "load",
     "lower_pooling",
 ]
 
 # Each is imported on first use, so that a program needs only the packages behind what it calls.
-_SUBMODULES = ("builder", "fx", "onnx")
+_SUBMODULES = ("builder", "functional", "fx", "onnx")
 _HOMES = {
     "ConvertTorchPoolingToLinalg": "pooling_pass.lowering",
+    "accelerate": "accelerated",
     "compile": "compiled.entry",
     "load": "backends.iree.saved_file",
     "lower_pooling": "pooling_pass.lowering",

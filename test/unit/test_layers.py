@@ -17,7 +17,8 @@ LAYERS = [
     ["pooling_pass", "builder"],
     ["model_import"],
     ["backends", "fx", "onnx"],
-    ["compiled"],
+    ["compiled", "functional"],
+    ["accelerated"],
     ["cli", "opt_driver", "__init__"],
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}

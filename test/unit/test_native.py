@@ -11,7 +11,7 @@ import torch
 
 from e2e import cases
 from e2e.cases import Case
-from torch_mlir_pooling.backends.native import jit, op
+from torch_mlir_pooling.backends.native import jit, launch
 from torch_mlir_pooling.targets.processors import VECTOR_BITS_VARIABLE
 
 INDICES = {"return_indices": True}
@@ -125,12 +125,12 @@ def guarded(like: torch.Tensor, at_end: bool) -> torch.Tensor:
 )
 def test_kernel_between_guard_pages(kernel, case, bits, monkeypatch):
     monkeypatch.setenv(VECTOR_BITS_VARIABLE, bits)
-    allocator = op._allocator
+    allocator = launch._allocator
     tensors = cases.inputs(case)
     wanted = cases.expected(case, tensors)
     for at_end in (False, True):
         monkeypatch.setattr(
-            op, "_allocator", lambda *a, end=at_end: lambda: guarded(allocator(*a)(), end)
+            launch, "_allocator", lambda *a, end=at_end: lambda: guarded(allocator(*a)(), end)
         )
         compiled = cases.compile_case(
             case, tensors, "native", strategy=None if kernel == "scatter" else kernel
@@ -179,7 +179,9 @@ def test_the_memory_format_is_kept_without_a_copy(shape):
         with torch.profiler.profile() as profile:
             found = compiled(x)
         assert not [
-            event.name for event in profile.events() if "copy" in event.name or "pool" in event.name
+            event.name
+            for event in profile.events()
+            if "copy" in event.name or "aten::max" in event.name
         ]
         wanted = cases.function(case)(x)
         assert torch.equal(found, wanted) and found.stride() == wanted.stride()

@@ -1,6 +1,8 @@
-"""Where in the user's model an FX node came from."""
+"""Where in the user's model an FX node or a call came from."""
 
 import re
+import traceback
+from collections.abc import Iterable
 
 from torch.fx import Node
 
@@ -17,11 +19,12 @@ def location_of(node: Node) -> str:
 
     A part that the tracer did not record is left out. The node's name stands in for both.
     """
-    path, line = _module_path(node), _user_line(node)
+    path, line = module_path(node), user_line(node)
     return f"{path} ({line})" if path and line else path or line or node.name
 
 
-def _module_path(node: Node) -> str:
+def module_path(node: Node) -> str:
+    """The path of the innermost module that ran the node, or nothing for the model itself."""
     # The node of a gradient has the modules of the forward op under a key of its own.
     modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
     if not modules:
@@ -33,7 +36,16 @@ def _module_path(node: Node) -> str:
     return ".".join(name for name in names if name not in _NOT_NAMES)
 
 
-def _user_line(node: Node) -> str:
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+def user_line(node: Node) -> str:
+    """The innermost `file:line` of the user's own code that led to the node, if any."""
+    return _last_own(_FRAME.findall(node.meta.get("stack_trace") or ""))
+
+
+def calling_line() -> str:
+    """The line of the user's code that is running now."""
+    return _last_own((frame.filename, frame.lineno) for frame in traceback.extract_stack())
+
+
+def _last_own(frames: Iterable[tuple[str, object]]) -> str:
     own = [f"{file}:{line}" for file, line in frames if not _LIBRARY_FILE.search(file)]
     return own[-1] if own else ""

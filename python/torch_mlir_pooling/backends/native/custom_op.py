@@ -1,65 +1,97 @@
-"""Native kernels as an operator that Inductor can schedule."""
+"""A graph's native op as an operator that Inductor can schedule and cache."""
 
-from collections.abc import Sequence
+import ast
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 
-from ...description.sizes import substitute
-from .op import NativeOp, Sizes
+from ...description.elements import Element
+from ...description.pooling import Quantized, Requantization
+from ...description.sizes import Expr, symbol, symbols_in
+from ...frontends.call import TensorSpec
+from .calls import Call, as_tuple, aten_op, dtype_of
+from .layouts import dense_strides, layout_for
+from .op import NativeOp
 
-_library = torch.library.Library("mlir_pooling", "DEF")  # type: ignore[no-untyped-call]
+_library: Any = torch.library.Library("mlir_pooling", "FRAGMENT")  # type: ignore[no-untyped-call]
 # The kernels take either memory format, so Inductor need not restore the traced one.
-_library.define(  # type: ignore[no-untyped-call]
-    "pool(str call, Tensor[] tensors, SymInt[] integers) -> Tensor[]",
+_library.define(
+    "pool(str op, Tensor[] tensors, SymInt[] integers) -> Tensor[]",
     tags=(torch.Tag.flexible_layout,),
 )
-_ops: dict[str, NativeOp] = {}
-
-
-class _Names(dict[Any, Any]):
-    def __missing__(self, handle: Any) -> str:
-        return str(handle)
+_MAKERS: dict[str, Callable[..., Any]] = {
+    maker.__name__: maker
+    for maker in (Call, TensorSpec, Requantization, Quantized, Element, symbol)
+}
 
 
 def call_as_operator(graph: Graph, op: NativeOp, values: Sequence[Node]) -> Node:
-    # Inductor caches its code on disk by the graph's text, so the key spells out the whole call.
-    key = repr(substitute(op.call, _Names()))
-    _ops.setdefault(key, op)
+    # Another process runs this call from Inductor's cache, so the text must spell out the whole op.
+    text = repr(_as_literal((op.call, op.location)))
     slots = {slot for _, slot in op.call.tensors}
     tensors = [value for slot, value in enumerate(values) if slot in slots]
     integers = [value for slot, value in enumerate(values) if slot not in slots]
-    return graph.call_function(torch.ops.mlir_pooling.pool.default, (key, tensors, integers))
+    return graph.call_function(torch.ops.mlir_pooling.pool.default, (text, tensors, integers))
 
 
-def _in_order(op: NativeOp, tensors: Sequence[torch.Tensor], integers: Sequence[Any]) -> list[Any]:
+def _as_literal(value: Any) -> Any:
+    """An object becomes a dict from the name of its maker to that maker's arguments."""
+    if isinstance(value, tuple):
+        return tuple(map(_as_literal, value))
+    if isinstance(value, Expr):
+        return {"symbol": tuple(symbols_in(value))}
+    if isinstance(value, Element):
+        return {"Element": (value.value,)}
+    if dataclasses.is_dataclass(value):
+        fields = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+        return {type(value).__name__: _as_literal(fields)}
+    return value
+
+
+def _from_literal(value: Any) -> Any:
+    if isinstance(value, dict):
+        ((maker, arguments),) = value.items()
+        return _MAKERS[maker](*_from_literal(arguments))
+    return tuple(map(_from_literal, value)) if isinstance(value, tuple) else value
+
+
+@functools.lru_cache(maxsize=256)
+def _op_for(text: str) -> NativeOp:
+    return NativeOp(*_from_literal(ast.literal_eval(text)))
+
+
+def _in_order(call: Call, tensors: Sequence[torch.Tensor], integers: Sequence[Any]) -> list[Any]:
     values = list(integers)
-    for (_, slot), tensor in zip(op.call.tensors, tensors, strict=True):
+    for (_, slot), tensor in zip(call.tensors, tensors, strict=True):
         values.insert(slot, tensor)
     return values
 
 
-def _run(key: str, tensors: Sequence[torch.Tensor], integers: Sequence[int]) -> list[torch.Tensor]:
-    return list(_ops[key].run(*_in_order(_ops[key], tensors, integers)))
+def _run(text: str, tensors: Sequence[torch.Tensor], integers: Sequence[int]) -> list[torch.Tensor]:
+    op = _op_for(text)
+    return list(op.run(*_in_order(op.call, tensors, integers)))
 
 
 def _trace(
-    key: str, tensors: Sequence[torch.Tensor], integers: Sequence[Any]
+    text: str, tensors: Sequence[torch.Tensor], integers: Sequence[Any]
 ) -> list[torch.Tensor]:
     """Results like those of `_run`. PyTorch's own shape functions can work on symbolic sizes."""
-    op = _ops[key]
-    values = _in_order(op, tensors, integers)
-    arguments = list(substitute(op.call.arguments, Sizes(values)))
-    for position, slot in op.call.tensors:
-        arguments[position] = values[slot].float() if op.call.requantization else values[slot]
-    traced = getattr(torch.ops.aten, op.call.name).default(*arguments)
-    shape = (traced[0] if isinstance(traced, tuple) else traced).shape
+    call = _op_for(text).call
+    values, pooling = _in_order(call, tensors, integers), call.describe().pooling
+    source, *rest = call.aten_arguments(values)
+    traced = aten_op(call.name)(source.float() if call.requantization else source, *rest)
+    shape = as_tuple(traced)[0].shape
+    layout = layout_for(call.name, pooling, values[call.input_slot], keeps_format=False)
+    strides = dense_strides(shape, layout.in_results)
     return [
-        torch.empty(shape, dtype=getattr(torch, element.value), memory_format=op.layout(values))
-        for element in op.pooling.result_elements
+        source.new_empty_strided(shape, strides, dtype=dtype_of(element))
+        for element in pooling.result_elements
     ]
 
 
-_library.impl("pool", _run, "CPU")  # type: ignore[no-untyped-call]
+_library.impl("pool", _run, "CPU")
 torch.library.register_fake("mlir_pooling::pool", _trace, lib=_library)

@@ -11,7 +11,7 @@ from torch.fx import GraphModule
 from ...errors import InputError
 from ...model_import.fx_graphs import without_pooling
 from ...report import Report
-from .graph import replace_pooling
+from .graph import replace_pooling_as_traced
 
 _OPTIONS = ("inductor", "on_report")
 
@@ -41,7 +41,7 @@ def backend(
     on_report = options.get("on_report", lambda report: None)
 
     def compile_aten(module: GraphModule, inputs: Sequence[Any]) -> Any:
-        on_report(replace_pooling(module, strict=False))
+        on_report(replace_pooling_as_traced(module))
         return make_boxed_func(module.forward)
 
     # This cache is keyed on the graph before our rewrite, which plain Inductor shares.
@@ -61,7 +61,7 @@ def _with_inductor(
     from .custom_op import call_as_operator
 
     def compile_aten(module: GraphModule, *arguments: Any, **named: Any) -> Any:
-        on_report(replace_pooling(module, strict=False, insert=call_as_operator))
+        on_report(replace_pooling_as_traced(module, call_as_operator))
         return compile_fx_inner(module, *arguments, **named)
 
     on_cpu = all(value.is_cpu for value in example_inputs if isinstance(value, torch.Tensor))

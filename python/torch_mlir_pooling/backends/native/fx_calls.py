@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from ...description.elements import Element
 from ...description.pooling import Quantized
 from ...description.sizes import symbol
 from ...errors import UnsupportedPoolingError
 from ...frontends import aten, quantization
 from ...frontends.call import Opaque, TensorSpec
-from .op import Call
+from .calls import Call, as_tuple, element_of
+from .dataflow import writes_between
+from .torch_internals import autocasts_to_float32, schema_of
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,8 @@ class Site:
     fused: tuple[Node, ...] = ()
 
 
-def _element(dtype: torch.dtype) -> Element | str:
-    name = str(dtype).removeprefix("torch.")
-    return next((element for element in Element if element.value == name), name)
-
-
 def _bound_arguments(node: Node) -> list[Any]:
-    parameters = node.target._schema.arguments  # type: ignore[union-attr]
+    parameters = schema_of(node.target).arguments
     defaults = [node.kwargs.get(p.name, p.default_value) for p in parameters[len(node.args) :]]
     # A schema lets one integer stand for a list of fixed length.
     return [
@@ -68,7 +64,7 @@ def read_site(node: Node, name: str) -> Site:
                 f"its tensors are on {example.device}, not dense on the CPU"
             )
         shape = tuple(size(length, (slot, d)) for d, length in enumerate(example.shape))
-        return TensorSpec(shape, _element(example.dtype))
+        return TensorSpec(shape, element_of(_dtype_in_op(node, name, example)))
 
     arguments, tensors = [], []
     for position, argument in enumerate(_bound_arguments(node)):
@@ -77,7 +73,14 @@ def read_site(node: Node, name: str) -> Site:
             tensors.append((position, len(values) - 1))
     results = _result_nodes(node, aten.OPS[name][0].results)
     call = Call(name, tuple(arguments), tuple(tensors), indices=len(results) == 2)
-    return _with_quantization(Site(call, tuple(values), results))
+    return _with_quantization(node, Site(call, tuple(values), results))
+
+
+def _dtype_in_op(node: Node, name: str, argument: torch.Tensor) -> torch.dtype:
+    """Export records no cast for autocast, which then shows only in the type of the result."""
+    if not (argument.is_floating_point() and autocasts_to_float32(name)):
+        return argument.dtype
+    return as_tuple(node.meta.get("val", argument))[0].dtype
 
 
 def _result_nodes(node: Node, count: int) -> tuple[tuple[Node, ...], ...]:
@@ -94,10 +97,10 @@ def _parameters(node: Node, name: str) -> Quantized | None:
         return None
     _, scale, zero_point, lowest, highest, dtype, *_ = _bound_arguments(node)
     limits = (lowest, highest)
-    return quantization.quantized(_element(dtype), scale, zero_point, limits, by_reciprocal=True)
+    return quantization.quantized(element_of(dtype), scale, zero_point, limits, by_reciprocal=True)
 
 
-def _with_quantization(site: Site) -> Site:
+def _with_quantization(node: Node, site: Site) -> Site:
     pooling = site.call.describe().pooling
     readers = [user for result in site.results[0] for user in result.users]
     if len(readers) != 1:
@@ -105,7 +108,8 @@ def _with_quantization(site: Site) -> Site:
     dequantize, quantize = site.values[0], readers[0]
     source, result = _parameters(dequantize, "dequantize"), _parameters(quantize, "quantize")
     fused = quantization.fuse(pooling, source, result)
-    if fused is None:
+    # The fused op reads the stored integers later than the dequantization did.
+    if fused is None or writes_between(dequantize, node):
         return site
     return Site(
         replace(site.call, requantization=fused.requantization),

@@ -1,7 +1,9 @@
 """Putting native kernels in place of the pooling nodes of an ATen graph."""
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,53 +14,76 @@ from ...model_import.fx_graphs import pooling_name, restore_global_pooling
 from ...model_import.locations import location_of
 from ...planner.kernels.choice import check_strategy
 from ...report import Entry, Report, entry_for
+from .dataflow import allow_any_layout, is_only_returned
 from .fx_calls import Site, read_site
+from .launch import kernel_of
+from .layouts import layout_for
 from .op import NativeOp
 
 Insert = Callable[[Graph, NativeOp, Sequence[Node]], Node]
-
-# These hold only for the strides that were traced, and a result follows its input's real ones.
-_VIEWS = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
 
 
 def call_directly(graph: Graph, op: NativeOp, values: Sequence[Node]) -> Node:
     return graph.call_function(op.run, tuple(values), name=f"native_{op.call.name}")
 
 
-def replace_pooling(
-    root: GraphModule, strict: bool, strategy: str | None = None, insert: Insert = call_directly
-) -> Report:
-    """Rewrite `root` and the graphs in it. Unless `strict`, a refused op stays PyTorch's."""
+def replace_pooling(root: GraphModule, strict: bool, strategy: str | None = None) -> Report:
+    """Rewrite an exported graph and those in it. Unless `strict`, a refused op stays PyTorch's.
+
+    Its inputs may come in any layout. A result that it simply returns keeps its input's.
+    """
     check_strategy(strategy)
-    entries = []
-    for module in root.modules():
-        if isinstance(module, GraphModule):
+    for module in _graph_modules(root):
+        allow_any_layout(module.graph)
+    return _Rewrite(call_directly, strict, strategy, keeps_formats=True).apply(root)
+
+
+def replace_pooling_as_traced(root: GraphModule, insert: Insert = call_directly) -> Report:
+    """Rewrite a graph of `torch.compile`, in which every result has PyTorch's strides."""
+    return _Rewrite(insert).apply(root)
+
+
+@dataclass(frozen=True)
+class _Rewrite:
+    insert: Insert
+    strict: bool = False
+    strategy: str | None = None
+    keeps_formats: bool = False
+
+    def apply(self, root: GraphModule) -> Report:
+        entries = []
+        for module in _graph_modules(root):
             restore_global_pooling(module)
             for node in list(module.graph.nodes):
                 if name := pooling_name(node.target):
-                    entries.append(_replace(node, name, strict, strategy, insert))
-                elif node.target in _VIEWS:
-                    node.target = torch.ops.aten.reshape.default
+                    entries.append(self._replace(root, node, name))
             module.recompile()
-    return Report(entries)
+        return Report(entries)
+
+    def _replace(self, root: GraphModule, node: Node, name: str) -> Entry:
+        full_name, location = f"torch.aten.{name}", location_of(node)
+        try:
+            site = read_site(node, name)
+        except (InvalidPoolingError, UnsupportedPoolingError) as refusal:
+            if self.strict:
+                raise type(refusal)(f"{location}: error: {refusal.about(full_name)}") from None
+            return Entry(full_name, location, None, str(refusal))
+        results = itertools.chain(*site.results)
+        keeps_format = self.keeps_formats and all(is_only_returned(root, r) for r in results)
+        pooling = site.call.describe().pooling
+        example = site.values[site.call.input_slot].meta["val"]
+        layout = layout_for(name, pooling, example, keeps_format)
+        plan = kernel_of(pooling, layout, self.strategy)[0].plan
+        op = NativeOp(site.call, location, self.strategy, keeps_format)
+        with node.graph.inserting_before(node):
+            _rewire(site, self.insert(node.graph, op, site.values))
+        _erase_unused(node, *site.fused[:1])
+        fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in site.fused]
+        return entry_for(full_name, location, pooling, plan.kernel, plan.reason, fused)
 
 
-def _replace(node: Node, name: str, strict: bool, strategy: str | None, insert: Insert) -> Entry:
-    full_name, location = f"torch.aten.{name}", location_of(node)
-    try:
-        site = read_site(node, name)
-    except (InvalidPoolingError, UnsupportedPoolingError) as refusal:
-        if strict:
-            raise type(refusal)(f"{location}: error: {refusal.about(full_name)}") from None
-        return Entry(full_name, location, None, str(refusal))
-    op = NativeOp(site.call, location, strategy)
-    kernel, _ = op.kernel(op.layout([value.meta.get("val") for value in site.values]))
-    graph = node.graph
-    with graph.inserting_before(node):
-        _rewire(site, insert(graph, op, site.values))
-    _erase_unused(node, *site.fused[:1])
-    fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in site.fused]
-    return entry_for(full_name, location, op.pooling, kernel.plan.kernel, kernel.plan.reason, fused)
+def _graph_modules(root: GraphModule) -> list[GraphModule]:
+    return [module for module in root.modules() if isinstance(module, GraphModule)]
 
 
 def _rewire(site: Site, call: Node) -> None:

@@ -1,0 +1,88 @@
+"""What an FX graph does with a value: whether it writes to it, views it or only returns it."""
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from .torch_internals import HigherOrderOperator, OpOverload, schema_of
+
+_aten = torch.ops.aten
+
+
+def writes_between(first: Node, last: Node) -> bool:
+    """Whether an op that runs after `first` and before `last` may write to any tensor."""
+    node = first.next
+    while node is not last:
+        if _is_opaque(node) or any(alias.is_write for alias, _ in _aliased_arguments(node)):
+            return True
+        node = node.next
+    return False
+
+
+def is_only_returned(root: GraphModule, value: Node) -> bool:
+    """Whether no op can see the value on its way to the caller of `root`."""
+    output = value.graph.output_node()
+    if any(user is not output for user in value.users):
+        return False
+    if value.graph is root.graph:
+        return True
+    # A region, such as one under `no_grad`, is a graph that a higher-order op runs.
+    returned: Any = output.args[0]
+    positions = [n for n, node in enumerate(returned) if node is value]
+    return all(
+        result.target is operator.getitem
+        and (result.args[1] not in positions or is_only_returned(root, result))
+        for region in _regions_running(root, value.graph)
+        for result in region.users
+    )
+
+
+def allow_any_layout(graph: Graph) -> None:
+    """Let each view that is only read make a copy, where the real strides allow no view.
+
+    Export records `reshape` and `contiguous().view` as a bare view if the example's layout allows
+    one. A view that is written through stays a view, so that no write can be lost.
+    """
+    for target in (_aten.view.default, _aten._unsafe_view.default):
+        for node in graph.find_nodes(op="call_function", target=target):
+            if not _is_written_through(node):
+                node.target = _aten.reshape.default
+
+
+def _is_written_through(view: Node) -> bool:
+    for user in view.users:
+        aliases = [alias for alias, argument in _aliased_arguments(user) if argument is view]
+        if _is_opaque(user) or any(alias.is_write for alias in aliases):
+            return True
+        if (aliases or user.target is operator.getitem) and _is_written_through(user):
+            return True
+    return False
+
+
+def _is_opaque(node: Node) -> bool:
+    return node.op in ("call_module", "call_method") or isinstance(node.target, HigherOrderOperator)
+
+
+def _aliased_arguments(node: Node) -> list[tuple[Any, Any]]:
+    """Each argument that the op views or writes, after what its schema says about that."""
+    if not isinstance(node.target, OpOverload):
+        return []
+    found = []
+    for position, parameter in enumerate(schema_of(node.target).arguments):
+        if parameter.alias_info is not None:
+            given = node.args[position : position + 1] or node.kwargs.get(parameter.name)
+            torch.fx.map_arg(given, lambda a, p=parameter: found.append((p.alias_info, a)))  # type: ignore[misc]
+    return found
+
+
+def _regions_running(root: GraphModule, graph: Graph) -> list[Node]:
+    return [
+        region
+        for module in root.modules()
+        if isinstance(module, GraphModule)
+        for reference in module.graph.find_nodes(op="get_attr")
+        if getattr(getattr(module, str(reference.target), None), "graph", None) is graph
+        for region in reference.users
+    ]

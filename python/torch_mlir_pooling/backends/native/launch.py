@@ -1,0 +1,145 @@
+"""Binding a kernel to the sizes and strides of a call. Only this module handles raw pointers."""
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+import torch
+
+from ...description.pooling import Pooling
+from ...description.sizes import Size, substitute
+from ...errors import ExecutionError
+from ...planner.kernels.problem import canonical
+from .. import runtime
+from .calls import Call, Sizes, dtype_of
+from .jit import Kernel, kernel_for
+from .layouts import Layout, dense_strides, layout_for, same_addresses
+from .torch_internals import allocate, is_profiling
+
+Runner: TypeAlias = Callable[[Sequence[Any]], Sequence[torch.Tensor]]
+
+
+class Runners(dict[Hashable, Runner]):
+    """Bound kernels by their `plain_key`. Each keeps its machine code alive, hence the limit."""
+
+    LIMIT = 256
+
+    def remember(self, key: Hashable, runner: Runner) -> Runner:
+        if len(self) >= self.LIMIT:
+            self.clear()
+        self[key] = runner
+        return runner
+
+
+def kernel_of(
+    pooling: Pooling, layout: Layout, strategy: str | None
+) -> tuple[Kernel, tuple[Size, ...]]:
+    """The kernel for a pooling, and the sizes that it reads when it runs."""
+    problem, sizes = canonical(pooling, channels_last=layout.in_kernel)
+    return kernel_for(problem, len(sizes), strategy), sizes
+
+
+def bind(
+    call: Call,
+    values: Sequence[Any],
+    context: str,
+    strategy: str | None = None,
+    keeps_format: bool = False,
+) -> Runner:
+    """A runner for ordinary tensors with the shapes, strides and dtypes of those in `values`.
+
+    `context` begins its error messages. Raises if the call breaks a rule at these sizes.
+    """
+    known = Sizes(values)
+    match = call.describe(known)
+    pooling = match.pooling
+    layout = layout_for(call.name, pooling, values[call.input_slot], keeps_format)
+    kernel, sizes = kernel_of(call.describe().pooling, layout, strategy)
+    launch = kernel.bind(substitute(sizes, known))
+    source_slot, *other_slots = (dict(call.tensors)[position] for position in match.operands)
+    read_source = _reader(values, source_slot, layout.in_kernel, context)
+    # Indices lie like the values that they go with, and fractional samples have no layout.
+    others_last = layout.in_kernel and pooling.is_backward
+    read_other = _reader(values, other_slots[0], others_last, context) if other_slots else None
+
+    shape: Any = pooling.result_shape
+    strides = dense_strides(shape, layout.in_kernel)
+    wanted_strides = dense_strides(shape, layout.in_results)
+    must_rearrange = not same_addresses(shape, strides, wanted_strides)
+    new_result, *new_indices = (
+        _allocator(shape, strides if must_rearrange else wanted_strides, dtype_of(element))
+        for element in pooling.result_elements
+    )
+    start, pack = runtime.library().pooling_launch, runtime.CALL.pack
+    threads, event = torch.get_num_threads, f"torch_mlir_pooling::{call.name}"
+
+    # Python's overhead is most of a small call, so all that can be settled is settled above.
+    def run(values: Sequence[Any], _alive: Kernel = kernel) -> Sequence[torch.Tensor]:
+        source, other = read_source(values), read_other and read_other(values)
+        results = (new_result(), new_indices[0]()) if new_indices else (new_result(),)
+        packed = pack(
+            ctypes.addressof(launch),
+            threads(),
+            source.data_ptr(),
+            0 if other is None else other.data_ptr(),
+            results[0].data_ptr(),
+            results[-1].data_ptr() if new_indices else 0,
+        )
+        if is_profiling():
+            with torch.profiler.record_function(event):
+                status = start(packed)
+        else:
+            status = start(packed)
+        if status:
+            raise _failure(status, pooling, other, context)
+        if must_rearrange:
+            return tuple(_copy(result, wanted_strides) for result in results)
+        return results
+
+    return run
+
+
+def _reader(
+    values: Sequence[Any], slot: int, channels_last: bool, context: str
+) -> Callable[[Sequence[Any]], torch.Tensor]:
+    """A function that gives the tensor in `slot` without gaps, in the kernel's layout."""
+    shape, strides, width = values[slot].shape, values[slot].stride(), values[slot].itemsize
+    dense = dense_strides(shape, channels_last)
+    is_dense = same_addresses(shape, strides, dense)
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    is_empty = 0 in shape
+
+    def read(values: Sequence[Any]) -> torch.Tensor:
+        tensor: torch.Tensor = values[slot]
+        # Sharding frameworks free a tensor's storage and leave its shape as it was.
+        held = tensor.untyped_storage().nbytes()
+        if held <= (tensor.storage_offset() + last) * width and not is_empty:
+            raise ExecutionError(
+                f"{context}: a tensor of shape {list(shape)} reaches past its storage of {held} "
+                "bytes, which was freed or resized"
+            )
+        return tensor if is_dense else _copy(tensor, dense)
+
+    return read
+
+
+def _allocator(
+    shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
+) -> Callable[[], torch.Tensor]:
+    return functools.partial(allocate, shape, strides, dtype)
+
+
+def _copy(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
+    return allocate(tuple(tensor.shape), strides, tensor.dtype).copy_(tensor)
+
+
+def _failure(status: int, pooling: Pooling, indices: Any, context: str) -> Exception:
+    if status == runtime.OUT_OF_MEMORY:
+        return MemoryError(f"{context}: cannot allocate scratch memory")
+    plane: Any = math.prod(pooling.lengths)
+    stray = indices[(indices < 0) | (indices >= plane)][0].item()
+    return ExecutionError(
+        f"{context}: index {stray} is out of range: each must be at least 0 and less than {plane}"
+    )

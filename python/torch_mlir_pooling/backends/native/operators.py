@@ -1,0 +1,118 @@
+"""Pooling without a graph: ATen's pooling ops, run on the native kernels.
+
+A plain call goes straight to its kernel. For autograd and `vmap`, each ATen op has a twin with the
+same schema in the `mlir_pooling` library. Tracers never meet a twin, since `admit` declines them.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ...frontends import aten
+from . import gradients
+from .admission import admit, needs_dispatcher, plain_key, require_usable, resolved
+from .calls import as_tuple, aten_op
+from .eager_calls import bind_eagerly, read_arguments
+from .fallbacks import Declined, note_fallback
+from .launch import Runners
+from .torch_internals import schema_of, without_dispatch_modes
+
+_library: Any = torch.library.Library("mlir_pooling", "FRAGMENT")  # type: ignore[no-untyped-call]
+_runners = Runners()
+
+
+def pool(name: str, *arguments: Any, indices: bool = True) -> Sequence[torch.Tensor]:
+    """The results of the ATen op `name`, given all its arguments. Raises `Declined`.
+
+    Without `indices`, the caller reads only the first result, and a second may be missing.
+    """
+    if (key := plain_key(arguments)) is not None:
+        return _run(name, indices, key, arguments)
+    admitted = admit(name, arguments)
+    if needs_dispatcher(admitted):
+        twin = getattr(torch.ops.mlir_pooling, name).default
+        return as_tuple(twin(*read_arguments(name, admitted)))
+    return _run_admitted(name, indices, admitted)
+
+
+def _run_admitted(name: str, indices: bool, arguments: Sequence[Any]) -> Sequence[torch.Tensor]:
+    with without_dispatch_modes():
+        return _run(name, indices, *resolved(arguments))
+
+
+def _run(name: str, indices: bool, key: Any, arguments: Sequence[Any]) -> Sequence[torch.Tensor]:
+    key = name, indices, key
+    runner = _runners.get(key) or _runners.remember(key, bind_eagerly(name, arguments, indices))
+    return runner(arguments)
+
+
+def _pool_or_fall_back(name: str, *arguments: Any) -> Sequence[torch.Tensor]:
+    try:
+        return pool(name, *arguments)
+    except Declined as reason:
+        note_fallback(f"torch.aten.{name}", reason)
+    return as_tuple(aten_op(name)(*arguments))
+
+
+def _as_returned(results: Sequence[torch.Tensor]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _on_cpu(name: str, *arguments: Any) -> Any:
+    for argument in arguments:
+        if isinstance(argument, torch.Tensor):
+            require_usable(argument)
+    return _as_returned(_run_admitted(name, True, arguments))
+
+
+def _in_simpler_ops(name: str, *arguments: Any) -> Any:
+    return _as_returned(gradients.in_differentiable_ops(pool, name, arguments))
+
+
+def _under_vmap(name: str, info: Any, mapped: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
+    """Fold the mapped dimension into the batch, so that one launch does it all."""
+    family, rank = aten.OPS[name]
+    stacked = dict(zip(family.parameters, arguments, strict=False))
+    tensors = [n for n, value in stacked.items() if isinstance(value, torch.Tensor)]
+    for parameter, dimension in zip(stacked, mapped, strict=False):
+        if parameter in tensors:
+            tensor = stacked[parameter]
+            stacked[parameter] = (
+                tensor.expand(info.batch_size, *tensor.shape)
+                if dimension is None
+                else tensor.movedim(dimension, 0)
+            )
+    leading = stacked["self"].shape[: -rank - 1]
+    if len(leading) not in (1, 2):
+        raise Declined(f"each mapped input must have rank {rank + 1} or {rank + 2}")
+    for parameter in tensors:
+        tensor = stacked[parameter]
+        if parameter == "random_samples":
+            # Samples have a batch dimension even if the input has none, and may have spare rows.
+            stacked[parameter] = tensor[:, : (*leading, 1)[1]].flatten(0, 1)
+        else:
+            stacked[parameter] = tensor.flatten(0, len(leading) - 1)
+    results = _as_returned([r.unflatten(0, leading) for r in pool(name, *stacked.values())])
+    return results, 0
+
+
+def _define_twin(name: str) -> None:
+    schema = schema_of(aten_op(name))
+    # Without defaults, the dispatcher passes on every argument.
+    parameters = ", ".join(f"{_SCHEMA_TYPES[str(p.type)]} {p.name}" for p in schema.arguments)
+    _library.define(f"{name}({parameters}) -> ({', '.join(['Tensor'] * len(schema.returns))})")
+    twin = f"mlir_pooling::{name}"
+    torch.library.register_vmap(twin, functools.partial(_under_vmap, name), lib=_library)  # type: ignore[no-untyped-call]
+    _library.impl(name, functools.partial(_on_cpu, name), "CPU")
+    if gradients.has_formula(name):
+        backward = functools.partial(gradients.backward, _pool_or_fall_back, name)
+        torch.library.register_autograd(twin, backward, setup_context=gradients.save, lib=_library)
+    else:
+        _library.impl(name, functools.partial(_in_simpler_ops, name), "Autograd")
+
+
+_SCHEMA_TYPES = {"Tensor": "Tensor", "bool": "bool", "List[int]": "int[]", "Optional[int]": "int?"}
+for _name in aten.OPS:
+    _define_twin(_name)
