@@ -75,8 +75,10 @@ def stock_lowering(case, tensors, device):
     try:
         module = torch_mlir.fx.export_and_import(program, output_type="linalg-on-tensors")
         flatbuffer = _compile(module, device)
-    except (TorchMlirCompilerError, iree.compiler.CompilerToolError) as error:
-        raise (NoSuchOp if "failed to legalize" in str(error) else PeerFails)(str(error)) from None
+    except TorchMlirCompilerError as error:
+        raise NoSuchOp(str(error)) from None
+    except iree.compiler.CompilerToolError as error:
+        raise PeerFails(str(error)) from None
     yield _loaded(flatbuffer, tensors, device)
 
 
