@@ -11,7 +11,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
-import torch_mlir_pooling
+from .backends import compile_on
 
 DATA = Path(__file__).parent / "data"
 CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -172,9 +172,7 @@ def _assert_lowered(group: list[Case], report) -> None:
 def compile_case(case: Case, tensors, backend: str, **options):
     shapes = torch.export.ShapesCollection()
     _mark_dynamic(shapes, case, tensors)
-    compiled = torch_mlir_pooling.compile(
-        module(case, tensors), *tensors, backend=backend, dynamic_shapes=shapes, **options
-    )
+    compiled = compile_on(backend, module(case, tensors), tensors, shapes, **options)
     _assert_lowered([case], compiled.report)
     return compiled
 
@@ -184,13 +182,15 @@ def assert_matches(case: Case, found, wanted) -> None:
     found = tuple(found) if isinstance(found, tuple | list) else (found,)
     assert len(found) == len(wanted), f"{len(found)} results, not {len(wanted)}"
     for ours, theirs in zip(found, wanted, strict=True):
+        if ours.dtype == theirs.dtype and torch.equal(ours, theirs):
+            continue  # This is far quicker than `assert_close` on the benchmark's large tensors.
         rtol = atol = 0.0
         if case.quantize:
             atol = float("max" not in case.op)
         elif theirs.is_floating_point() and (case.grad or "max" not in case.op):
             rtol = max(torch.finfo(theirs.dtype).eps, 1e-5 if case.dtype != "float64" else 1e-12)
-            finite = theirs[theirs.isfinite()]
-            scale = max(1.0, finite.abs().max().item()) if finite.numel() else 1.0
+            sizes = theirs.nan_to_num(0, 0, 0).abs_()
+            scale = max(1.0, sizes.max().item()) if sizes.numel() else 1.0
             atol = scale * (1e-13 if case.dtype == "float64" else 2e-6)
         torch.testing.assert_close(ours, theirs, rtol=rtol, atol=atol, equal_nan=True)
 
@@ -220,9 +220,7 @@ def check_together(group: list[Case], backend: str, **options):
     for case, own in zip(group, tensors, strict=True):
         _mark_dynamic(shapes, case, own)
     together = Together(map(module, group, tensors))
-    compiled = torch_mlir_pooling.compile(
-        together, *tensors, backend=backend, dynamic_shapes=shapes, **options
-    )
+    compiled = compile_on(backend, together, tensors, shapes, **options)
     _assert_lowered(group, compiled.report)
     for case, own, found in zip(group, tensors, compiled(*tensors), strict=True):
         try:

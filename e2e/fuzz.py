@@ -2,138 +2,92 @@
 
 import argparse
 import collections
-import gc
 import itertools
 import json
-import multiprocessing
-import multiprocessing.connection
 import os
 import shlex
-import signal
 import sys
+from dataclasses import dataclass
 from random import Random
 
 import torch
 from tqdm import tqdm
 
-from torch_mlir_pooling.planner.kernels.choice import KERNELS
-from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
-from torch_mlir_pooling.targets.processors import VECTOR_BITS_VARIABLE
-
-from . import cases
+from . import backends, cases
+from .isolation import Crash, run_isolated
 from .random_cases import random_case
 
-_SECONDS_PER_CASE = 180
 
+@dataclass(frozen=True)
+class _Trial:
+    group: list[cases.Case]
+    backend: str
+    strategy: str | None
+    vector_bits: int | None
 
-def _run(trials, outcomes) -> None:
-    for case, backend, strategy, vector_bits in trials:
-        signal.alarm(_SECONDS_PER_CASE)
-        os.environ[VECTOR_BITS_VARIABLE] = vector_bits or ""
+    def run(self) -> tuple[str | None, list[str]]:
+        """The failure, if there is one, and the strategies that were used."""
         try:
-            report = cases.check(case, backend, strategy=strategy)
-            outcomes.send((None, [entry.strategy for entry in report]))
+            with backends.vector_width(self.vector_bits):
+                report = cases.check_together(self.group, self.backend, strategy=self.strategy)
         except Exception as error:
-            outcomes.send((f"{type(error).__name__}: {str(error)[:700]}", []))
-    os._exit(0)
+            return f"{type(error).__name__}: {str(error)[:900]}", []
+        return None, [entry.strategy for entry in report]
 
-
-def _rerun_command(case, backend, strategy, vector_bits) -> str:
-    words = ["python", "-m", "e2e.fuzz", "--backend", backend, "--case", str(case)]
-    words += ["--strategy", strategy] * bool(strategy) + ["--vector-bits", vector_bits] * bool(
-        vector_bits
-    )
-    return shlex.join(words)
+    @property
+    def command(self) -> str:
+        words = ["python", "-m", "e2e.fuzz", "--backend", self.backend]
+        words += ["--strategy", self.strategy] * bool(self.strategy)
+        words += ["--vector-bits", str(self.vector_bits)] * bool(self.vector_bits)
+        return shlex.join([*words, "--case", *map(str, self.group)])
 
 
 def _trials(arguments):
-    """Half of the cases take the planner's choice, and half a forced strategy."""
+    """Half of the trials take the planner's choice, and half a forced strategy."""
+    backend = arguments.backend
     if arguments.case:
-        yield (
-            cases.Case(**json.loads(arguments.case)),
-            arguments.backend,
-            arguments.strategy,
-            arguments.vector_bits,
-        )
+        group = [cases.Case(**json.loads(text)) for text in arguments.case]
+        yield _Trial(group, backend, arguments.strategy, arguments.vector_bits)
         return
-    is_native = arguments.backend == "native"
+    variants = backends.variants(backend)
+    planned = itertools.cycle(variant for variant in variants if not variant[0])
+    forced = itertools.cycle(variant for variant in variants if variant[0])
     for number in range(arguments.count):
         random = Random(f"{arguments.seed}/{number}")
-        forced = random.choice([*(KERNELS if is_native else STRATEGIES)]) if number % 2 else None
-        bits = random.choice(["128", "256", "512"]) if is_native else None
-        yield (
-            random_case(random),
-            arguments.backend,
-            arguments.strategy or forced,
-            arguments.vector_bits or bits,
-        )
-
-
-def _outcomes(trials, jobs: int, per_process: int):
-    """Run the trials in forked processes. Yields each, its failure or None, and its strategies."""
-    fork, running = multiprocessing.get_context("fork"), {}
-
-    def start(pending: list) -> None:
-        ours, theirs = fork.Pipe(duplex=False)
-        running[ours] = fork.Process(target=_run, args=(pending, theirs)), pending
-        running[ours][0].start()
-        theirs.close()
-
-    while True:
-        while len(running) < jobs and (batch := list(itertools.islice(trials, per_process))):
-            start(batch)
-        if not running:
-            return
-        for pipe in multiprocessing.connection.wait(list(running)):
-            process, pending = running[pipe]
-            trial = pending.pop(0)
-            try:
-                yield trial, *pipe.recv()
-            except EOFError:
-                process.join()
-                yield trial, f"crashed with status {process.exitcode}", []
-                if pending:
-                    start(pending)
-                pending = []
-            if not pending:
-                del running[pipe]
+        strategy, bits = next(forced if number % 2 else planned)
+        group = [random_case(random) for _ in range(arguments.together)]
+        yield _Trial(group, backend, arguments.strategy or strategy, arguments.vector_bits or bits)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m e2e.fuzz", description=__doc__)
-    parser.add_argument("--backend", choices=("native", "refbackend", "iree"), default="native")
-    parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument(
-        "--per-process",
-        type=int,
-        default=1,
-        metavar="N",
-        help="run N cases in each process, which is faster; a crash still names its case",
-    )
-    parser.add_argument("--strategy")
-    parser.add_argument("--vector-bits", choices=("128", "256", "512"))
-    parser.add_argument("--case", help="run this one case, given as JSON")
+    add = parser.add_argument
+    add("--backend", choices=backends.BACKENDS, default="native")
+    add("--count", type=int, default=1000, help="the number of trials")
+    add("--seed", type=int, default=0)
+    add("--jobs", type=int, default=os.cpu_count())
+    add("--per-process", type=int, default=1, metavar="N", help="run N trials in each process")
+    add("--together", type=int, default=1, metavar="N", help="compile N cases in each trial")
+    add("--strategy")
+    add("--vector-bits", type=int, choices=backends.VECTOR_BITS)
+    add("--case", nargs="+", metavar="JSON", help="run one trial of these cases")
     arguments = parser.parse_args()
 
     # A thread pool does not survive a fork. The warm-up spares each child the lazy imports.
     torch.set_num_threads(1)
     warm_up = cases.Case("max_pool2d", [2, 2, 6, 6], [[2, 2]], dynamic=[0], grad=True)
     cases.check(warm_up, "native" if arguments.backend == "native" else "refbackend")
-    gc.freeze()
 
     total, failures, used = 1 if arguments.case else arguments.count, 0, collections.Counter()
-    outcomes = _outcomes(_trials(arguments), arguments.jobs, arguments.per_process)
+    outcomes = run_isolated(_Trial.run, _trials(arguments), arguments.jobs, arguments.per_process)
     interval = 0.2 if sys.stderr.isatty() else 30
     tqdm.monitor_interval = 0
-    for trial, failure, strategies in tqdm(
-        outcomes, total=total, mininterval=interval, unit="case"
-    ):
+    for trial, outcome in tqdm(outcomes, total=total, mininterval=interval, unit="trial"):
+        failure, strategies = (str(outcome), []) if isinstance(outcome, Crash) else outcome
         used.update(strategies)
         if failure:
             failures += 1
-            tqdm.write(f"\n{failure}\n  {_rerun_command(*trial)}")
+            tqdm.write(f"\n{failure}\n  {trial.command}")
             sys.stdout.flush()
     print("strategies:", ", ".join(f"{name} {count}" for name, count in used.most_common()))
     print(f"{total - failures} passed, {failures} failed")

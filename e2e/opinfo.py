@@ -1,7 +1,9 @@
 """Run PyTorch's own OpInfo samples and error inputs for the pooling ops."""
 
 import argparse
+import collections
 import functools
+import itertools
 import sys
 from random import Random
 
@@ -13,7 +15,7 @@ from tqdm import tqdm
 import torch_mlir_pooling
 from torch_mlir_pooling.model_import.fx_graphs import pooling_name
 
-from . import torch_ir
+from . import backends, torch_ir
 
 _GROUP = 40
 
@@ -73,12 +75,13 @@ class _Calls(torch.nn.Module):
         ]
 
 
-def check_calls(calls: list, backend: str) -> None:
+def check_calls(calls: list, backend: str, strategy: str | None = None):
+    """Compile the calls as one module, and compare each with eager. Returns the report."""
     tensors = [
         a.clone() for _, arguments in calls for a in arguments if isinstance(a, torch.Tensor)
     ]
     model = _Calls(calls)
-    compiled = torch_mlir_pooling.compile(model, *tensors, backend=backend)
+    compiled = backends.compile_on(backend, model, tensors, strategy=strategy)
     assert len(compiled.report) == len(calls), compiled.report
     threads = torch.get_num_threads()
     # With more threads, PyTorch's unpooling keeps any one of several values for a position.
@@ -91,9 +94,10 @@ def check_calls(calls: list, backend: str) -> None:
         torch.testing.assert_close(
             ours, theirs, equal_nan=True, msg=f"{op}{shown} differs", **exact
         )
+    return compiled.report
 
 
-def check_error_inputs(info) -> int:
+def check_error_inputs(info, target: str = "cpu") -> int:
     """Our pass must refuse each error input that reaches an ATen op. Returns their number."""
     errors = info.error_inputs("cpu") if info.error_inputs_func else ()
     calls = [
@@ -102,7 +106,7 @@ def check_error_inputs(info) -> int:
     for op, arguments in calls:
         text = torch_ir.call_text(pooling_name(op), *arguments)
         try:
-            torch_mlir_pooling.lower_pooling(torch_ir.parse(text), strict=True)
+            torch_mlir_pooling.lower_pooling(torch_ir.parse(text), strict=True, target=target)
         except (torch_mlir_pooling.InvalidPoolingError, torch_mlir_pooling.UnsupportedPoolingError):
             continue
         raise AssertionError(f"the pass accepts an error input:\n{text}")
@@ -111,16 +115,27 @@ def check_error_inputs(info) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m e2e.opinfo", description=__doc__)
-    parser.add_argument("--backend", choices=("native", "refbackend", "iree"), default="native")
+    parser.add_argument("--backend", choices=backends.BACKENDS, default="native")
     parser.add_argument("--most", type=int, help="take at most this many samples of each op")
+    parser.add_argument(
+        "--forced", action="store_true", help="repeat the run for every strategy and vector width"
+    )
     arguments = parser.parse_args()
-    samples = errors = 0
-    for info in tqdm(pooling_infos(), disable=None):
-        calls = sample_calls(info, arguments.most)
-        for start in range(0, len(calls), _GROUP):
-            check_calls(calls[start : start + _GROUP], arguments.backend)
-        samples, errors = samples + len(calls), errors + check_error_inputs(info)
-    print(f"{samples} samples agree on {arguments.backend}, and {errors} error inputs are refused")
+    backend, used = arguments.backend, collections.Counter()
+    calls = [call for info in pooling_infos() for call in sample_calls(info, arguments.most)]
+    groups = [calls[start : start + _GROUP] for start in range(0, len(calls), _GROUP)]
+    variants = backends.variants(backend) if arguments.forced else [(None, None)]
+    for (strategy, bits), group in tqdm(list(itertools.product(variants, groups)), disable=None):
+        with backends.vector_width(bits):
+            try:
+                used.update(entry.strategy for entry in check_calls(group, backend, strategy))
+            except Exception as error:
+                error.add_note(f"The forced strategy is {strategy}, and the vector width {bits}.")
+                raise
+    target = "iree-cpu" if backend == "iree" else "cpu"
+    errors = sum(check_error_inputs(info, target) for info in pooling_infos())
+    print("strategies:", ", ".join(f"{name} {count}" for name, count in used.most_common()))
+    print(f"{len(calls)} samples agree on {backend}, and {errors} error inputs are refused")
     return 0
 
 
