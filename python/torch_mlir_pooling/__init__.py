@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .accelerated import accelerate
     from .backends.iree.saved_file import load
     from .compiled.entry import compile
+    from .conv3d_pass.decomposition import decompose_conv3d
     from .pooling_pass.lowering import ConvertTorchPoolingToLinalg, lower_pooling
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "UnsupportedPoolingError",
     "accelerate",
     "compile",
+    "decompose_conv3d",
     "load",
     "lower_pooling",
 ]
@@ -42,6 +44,7 @@ _HOMES = {
     "ConvertTorchPoolingToLinalg": "pooling_pass.lowering",
     "accelerate": "accelerated",
     "compile": "compiled.entry",
+    "decompose_conv3d": "conv3d_pass.decomposition",
     "load": "backends.iree.saved_file",
     "lower_pooling": "pooling_pass.lowering",
 }

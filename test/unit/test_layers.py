@@ -15,7 +15,7 @@ LAYERS = [
     ["frontends", "planner", "report"],
     ["emitters"],
     ["pooling_pass", "builder"],
-    ["model_import"],
+    ["conv3d_pass", "model_import"],
     ["backends", "fx", "onnx"],
     ["compiled", "functional"],
     ["accelerated"],
@@ -30,6 +30,7 @@ NOT_FOR = {
     "planner": ("torch_mlir", "torch"),
     "emitters": ("torch", "torch_mlir.dialects.torch", "torch_mlir_pooling.frontends"),
     "pooling_pass": ("torch",),
+    "conv3d_pass": ("torch",),
     "builder": ("torch", "torch_mlir.dialects.torch"),
 }
 
