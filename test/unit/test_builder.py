@@ -2,16 +2,20 @@
 
 import itertools
 import math
+import re
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from iree.compiler import ir as iree_ir
 from torch_mlir import ir
-from torch_mlir.dialects import func
+from torch_mlir.dialects import func, tensor
 
-from torch_mlir_pooling import InvalidPoolingError, builder
+from torch_mlir_pooling import InputError, InvalidPoolingError, builder
 from torch_mlir_pooling.backends import refbackend
 from torch_mlir_pooling.backends.iree import compiler as iree
 from torch_mlir_pooling.builder import Pool
+from torch_mlir_pooling.toolchain.context import load_dialects
 
 
 def axis_windows(pool, axis, length):
@@ -78,6 +82,7 @@ def run(emit, arrays, dynamic=False, backend=refbackend):
                 *(ir.RankedTensorType.get(s, ir.F32Type.get()) for s in shapes), name="main"
             )(emit)
         assert module.operation.verify() and "torch" not in str(module)
+        load_dialects(module.context)  # The backends run passes of torch-mlir.
         return [result.view(np.float32) for result in backend.compile_module(module)(arrays)]
 
 
@@ -139,25 +144,124 @@ def test_y_is_not_read_when_beta_is_zero():
     )
 
 
-@pytest.mark.parametrize(
-    ("pool", "options", "message"),
-    [
-        (Pool("min", "NCHW"), {}, "kind is 'min'"),
-        (Pool("max", "NCHH"), {}, "layout is 'NCHH'"),
-        (Pool("max", "NCDHW"), {}, "rank 5"),
-        (Pool("max", "NCW16c"), {}, r"\[8\].*\[16\]"),
-        (Pool("max", "NCHW", kernel=(2, 2, 2)), {}, r"kernel is \(2, 2, 2\)"),
-        (Pool("max", "NCHW", kernel=2, stride=0), {}, r"stride is \[0, 0\]"),
-        (Pool("max", "NCHW", kernel=2, padding="FULL"), {}, "padding is 'FULL'"),
-        (Pool("max", "NCHW", kernel=9), {}, "smaller than the window"),
-        (Pool("max", "NCHW"), {"beta": 1.0}, "y must be given"),
-    ],
-)
-def test_bad_input_emits_nothing(pool, options, message):
-    def emit(x):
-        with pytest.raises(InvalidPoolingError, match=message):
-            builder.emit(pool, x, **options)
-        assert len(ir.InsertionPoint.current.block.operations) == 0
-        return x
+JUNK_FIELDS = {
+    "kind": ["min", None, ["max"]],
+    "layout": ["NCHH", "NC", "nchw", "NCHW0c", "", None, 4],
+    "kernel": [0, (2, 2, 2), (), 2.0, "33", b"\3\3", True, (2, None), 2**31, np.ones(2)],
+    "stride": [-1, 0, None, (1,), {1, 2}],
+    "dilation": [0, None, 1.5],
+    "padding": [None, "FULL", "same", -1, (1, 1, 1, 1), ((1, 2, 3), 1), ((0, -1), 0), 0.5, False],
+    "ceil_mode": [None, "false", 2],
+    "count_padding": [None, "yes", 1.0],
+    "output_size": [0, (2,), "2"],
+    "unsigned": [None, [True]],
+}
 
-    run(emit, [np.zeros((1, 2, 8, 8), np.float32)])
+
+@pytest.mark.parametrize("field", JUNK_FIELDS)
+def test_a_pool_refuses_a_junk_field_by_name(field):
+    assert list(JUNK_FIELDS) == list(Pool.__dataclass_fields__)
+    for junk in JUNK_FIELDS[field]:
+        with pytest.raises(InvalidPoolingError, match=f"^{field} is .*, but"):
+            Pool(**{"kind": "max", "layout": "NCHW", field: junk})
+
+
+def test_a_pool_has_a_kernel_or_an_output_size():
+    with pytest.raises(InvalidPoolingError, match="kernel and output_size are both given"):
+        Pool("max", "NCHW", kernel=2, output_size=2)
+
+
+def argument(bindings, kind="tensor<1x2x?x8xf32>"):
+    """A function's argument and the module that holds it, in a context of their own."""
+    module = bindings.Module.parse(f"func.func @f(%x: {kind}) {{ return }}", bindings.Context())
+    return module.body.operations[0].regions[0].blocks[0].arguments[0], module
+
+
+@contextmanager
+def inside_a_function():
+    x, module = argument(ir)
+    with module.context, ir.Location.unknown(), ir.InsertionPoint.at_block_begin(x.owner):
+        yield x, module
+
+
+def emitted(pool, **options):
+    with inside_a_function() as (x, module):
+        builder.emit(pool, x, **options)
+        return str(module)
+
+
+def test_numpy_scalars_are_numbers():
+    pool = Pool("average", "NCHW", np.int64(3), padding=[np.int32(1)] * 2, ceil_mode=np.True_)
+    plain = Pool("average", "NCHW", 3, padding=1, ceil_mode=True)
+    assert emitted(pool, alpha=np.float32(2)) == emitted(plain, alpha=2)
+
+
+def test_an_op_stands_for_its_one_result():
+    with inside_a_function():
+        made = tensor.EmptyOp([1, 2, 8], ir.F32Type.get())
+        assert builder.emit(Pool("max", "NCW", 3), made).type.shape == [1, 2, 6]
+
+
+def test_the_iree_cpu_target_gives_the_linalg_of_the_cpu():
+    pool = Pool("max", "NCHW", kernel=3)
+    assert emitted(pool, target="iree-cpu") == emitted(pool) != emitted(pool, target="gpu")
+
+
+GLOBAL = Pool("max", "NCHW")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"pool": "max"}, InputError, "pool is a str"),
+        ({"pool": Pool("max", "NCDHW")}, InvalidPoolingError, "rank 5"),
+        ({"pool": Pool("max", "NCW16c")}, InvalidPoolingError, "[8], but the arguments call for"),
+        ({"pool": Pool("max", "NCHW", 9)}, InvalidPoolingError, "smaller than the window"),
+        ({"x": None}, InvalidPoolingError, "x is a NoneType"),
+        ({"x": np.zeros((1, 2, 8, 8))}, InvalidPoolingError, "x is a ndarray"),
+        ({"grad": 1.0}, InvalidPoolingError, "grad is a float"),
+        ({"y": "zeros"}, InvalidPoolingError, "y is a str"),
+        ({"alpha": None}, InvalidPoolingError, "alpha is None"),
+        ({"alpha": 10**400}, InvalidPoolingError, "must be a finite number"),
+        ({"beta": math.nan}, InvalidPoolingError, "beta is nan"),
+        ({"beta": 1.0}, InvalidPoolingError, "y must be given"),
+        ({"strategy": ["window"]}, InputError, "strategy is ['window']"),
+        ({"target": None}, InputError, "target is None"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_argument_is_named_and_emits_nothing(arguments, error, message):
+    with inside_a_function() as (x, module):
+        before = str(module)
+        with pytest.raises(error, match=re.escape(message)):
+            builder.emit(**{"pool": GLOBAL, "x": x} | arguments)
+        assert str(module) == before
+
+
+@pytest.mark.parametrize("name", ["x", "grad", "y"])
+@pytest.mark.parametrize(
+    ("bindings", "cause"), [(iree_ir, "IREE's own Python bindings"), (ir, "another MLIR context")]
+)
+def test_a_value_from_elsewhere_is_refused_with_the_cause(name, bindings, cause):
+    foreign, _keeps_it_alive = argument(bindings)
+    with (
+        inside_a_function() as (x, _),
+        pytest.raises(InvalidPoolingError, match=f"{name} .*{cause}"),
+    ):
+        builder.emit(GLOBAL, **{"x": x, name: foreign})
+
+
+def test_a_function_built_wholly_with_irees_bindings_is_refused_with_the_cause():
+    x, module = argument(iree_ir)
+    with (
+        iree_ir.Location.unknown(module.context),
+        iree_ir.InsertionPoint.at_block_begin(x.owner),
+        pytest.raises(InvalidPoolingError, match="IREE's own Python bindings"),
+    ):
+        builder.emit(GLOBAL, x)
+
+
+def test_there_must_be_an_insertion_point():
+    x, _keeps_it_alive = argument(ir)
+    with pytest.raises(InputError, match="nowhere to emit"):
+        builder.emit(GLOBAL, x)
