@@ -33,7 +33,7 @@ def replace_pooling(root: GraphModule, strict: bool, strategy: str | None = None
     Its inputs may come in any layout. A result that it simply returns keeps its input's.
     """
     check_strategy(strategy)
-    for module in _graph_modules(root):
+    for module in graph_modules(root):
         allow_any_layout(module.graph)
     return _Rewrite(call_directly, strict, strategy, keeps_formats=True).apply(root)
 
@@ -52,7 +52,7 @@ class _Rewrite:
 
     def apply(self, root: GraphModule) -> Report:
         entries = []
-        for module in _graph_modules(root):
+        for module in graph_modules(root):
             restore_global_pooling(module)
             for node in list(module.graph.nodes):
                 if name := pooling_name(node.target):
@@ -82,7 +82,7 @@ class _Rewrite:
         return entry_for(full_name, location, pooling, plan.kernel, plan.reason, fused)
 
 
-def _graph_modules(root: GraphModule) -> list[GraphModule]:
+def graph_modules(root: GraphModule) -> list[GraphModule]:
     return [module for module in root.modules() if isinstance(module, GraphModule)]
 
 

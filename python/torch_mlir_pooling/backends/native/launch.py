@@ -108,14 +108,14 @@ def _reader(
     shape, strides, width = values[slot].shape, values[slot].stride(), values[slot].itemsize
     dense = dense_strides(shape, channels_last)
     is_dense = same_addresses(shape, strides, dense)
-    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    reach = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     is_empty = 0 in shape
 
     def read(values: Sequence[Any]) -> torch.Tensor:
         tensor: torch.Tensor = values[slot]
         # Sharding frameworks free a tensor's storage and leave its shape as it was.
         held = tensor.untyped_storage().nbytes()
-        if held <= (tensor.storage_offset() + last) * width and not is_empty:
+        if held < (tensor.storage_offset() + reach) * width and not is_empty:
             raise ExecutionError(
                 f"{context}: a tensor of shape {list(shape)} reaches past its storage of {held} "
                 "bytes, which was freed or resized"
