@@ -1,0 +1,85 @@
+"""Running one program on one route, and deciding whose fault a difference is."""
+
+import re
+import traceback
+from dataclasses import dataclass
+
+from torch_mlir_pooling import PoolingError
+
+from .observing import difference, observe_call, observe_eager, pools_run_by_pytorch
+from .program import Program
+from .routes import Built, Route
+
+AGREES, REFUSED, PYTORCH_DIFFERS, FAILS = "agrees", "refused", "PyTorch differs", "FAILS"
+
+# What cannot be done, although PyTorch does it: each cause, and the message that names it.
+_CAUSES: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class _Stumble:
+    """The first thing that went wrong. `call` is -1 if it was while compiling."""
+
+    call: int
+    description: str
+    error: Exception | None = None
+    found: dict | None = None
+
+
+def _run(program: Program, build, route: Route) -> Built | _Stumble:
+    wanted, number = observe_eager(program), -1
+    try:
+        built = build(program)
+        for number, call in enumerate(program.calls):
+            found = observe_call(program, built, call, number)
+            if text := difference(program, found, wanted[number], route.strides):
+                return _Stumble(number, text, found=found)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        text = f"{type(error).__name__} at {place.filename}:{place.lineno}: {str(error)[:900]}"
+        return _Stumble(number, text, error)
+    return built
+
+
+def _who_pooled(program: Program, built: Built) -> Verdict:
+    if built.reports is not None:
+        lowered = sum(map(len, built.reports))
+        if lowered < program.pools or any(report.skipped for report in built.reports):
+            return Verdict(FAILS, f"{lowered} of {program.pools} ops were lowered: {built.reports}")
+    if names := pools_run_by_pytorch(program, built):
+        return Verdict(FAILS, f"PyTorch did the pooling, with {', '.join(sorted(names))}")
+    return Verdict(AGREES)
+
+
+def _are_alike(ours: _Stumble, control: _Stumble, program: Program, route: Route) -> bool:
+    """Whether both raise the same kind of error, or both give the same wrong answer."""
+    if ours.error or control.error:
+        return type(ours.error) is type(control.error)
+    return not difference(program, ours.found, control.found, route.strides)
+
+
+def judge(program: Program, route: Route) -> Verdict:
+    ours = _run(program, route.build, route)
+    if isinstance(ours, Built):
+        return _who_pooled(program, ours)
+    is_refusal = isinstance(ours.error, PoolingError)
+    for cause, pattern in _CAUSES.items():
+        if is_refusal and re.search(pattern, str(ours.error)):
+            return Verdict(REFUSED, cause)
+    control = _run(program, route.control, route)
+    if isinstance(control, _Stumble) and control.call <= max(ours.call, 0):
+        if is_refusal:
+            stage = (
+                "cannot export it" if control.call < 0 else "cannot make this call once exported"
+            )
+            return Verdict(REFUSED, f"PyTorch {stage}")
+        if _are_alike(ours, control, program, route):
+            return Verdict(PYTORCH_DIFFERS, control.description)
+    stage = "while compiling" if ours.call < 0 else f"in call {ours.call + 1}"
+    return Verdict(FAILS, f"{stage}: {ours.description}")

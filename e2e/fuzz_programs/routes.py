@@ -1,0 +1,141 @@
+"""The ways in which a model reaches our code, each beside the same way with PyTorch alone."""
+
+import functools
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+import torch_mlir_pooling
+from torch_mlir_pooling.model_import.fx_graphs import without_pooling
+
+from .program import Program
+
+
+@dataclass(frozen=True)
+class Built:
+    """`state` is the module whose buffers `run` updates, if they can be seen from outside."""
+
+    run: Callable
+    state: torch.nn.Module | None
+    reports: list | None = None
+
+
+def eager(program: Program) -> Built:
+    model = program.model()
+    return Built(model, model)
+
+
+def _export_arguments(program: Program):
+    dynamic = {len(program.example.shape) - 1: torch.export.Dim.AUTO}
+    return (
+        program.model(),
+        program.input(program.example),
+        (dynamic,) if program.is_dynamic else None,
+    )
+
+
+def _export(program: Program, decomposes: bool):
+    model, x, dynamic_shapes = _export_arguments(program)
+    with program.example.context():
+        exported = torch.export.export(model, (x,), dynamic_shapes=dynamic_shapes)
+    if decomposes:
+        table = without_pooling(torch.export.default_decompositions())
+        exported = exported.run_decompositions(table)
+    return model, exported
+
+
+def _exported_module(program: Program, decomposes: bool = False) -> Built:
+    module = _export(program, decomposes)[1].module()
+    return Built(module, module)
+
+
+def _compiled(program: Program, backend: str) -> Built:
+    model, x, dynamic_shapes = _export_arguments(program)
+    with program.example.context():
+        run = torch_mlir_pooling.compile(model, x, backend=backend, dynamic_shapes=dynamic_shapes)
+    return Built(run, model, [run.report])
+
+
+def _decomposed(program: Program) -> Built:
+    model, exported = _export(program, decomposes=True)
+    run = torch_mlir_pooling.compile(exported)
+    return Built(run, model, [run.report])
+
+
+def _saved(program: Program) -> Built:
+    built = _compiled(program, "iree")
+    with tempfile.TemporaryDirectory() as folder:
+        built.run.save(f"{folder}/model.vmfb")
+        return Built(torch_mlir_pooling.load(f"{folder}/model.vmfb"), None, built.reports)
+
+
+def _torch_compile(program: Program, backend: str, **options) -> Built:
+    torch.compiler.reset()
+    model = program.model()
+    run = torch.compile(model, backend=backend, fullgraph=True, options=options or None)
+    return Built(run, model)
+
+
+def _our_backend(program: Program, **options) -> Built:
+    reports = []
+    built = _torch_compile(program, "mlir_pooling", on_report=reports.append, **options)
+    return Built(built.run, built.state, reports)
+
+
+def _functional(program: Program) -> Built:
+    model = program.model(torch_mlir_pooling.functional)
+    return Built(model, model)
+
+
+def _accelerated(program: Program) -> Built:
+    model = torch_mlir_pooling.accelerate(program.model())
+    return Built(model, model)
+
+
+@dataclass(frozen=True)
+class Route:
+    """`control` tells what PyTorch itself gets wrong or refuses on the way, which is not ours."""
+
+    weight: int
+    build: Callable[[Program], Built]
+    control: Callable[[Program], Built]
+    trains: bool = False
+    takes_aten: bool = True
+    pools_as: tuple[str, ...] = ("function", "module")
+    # Which of the results must have eager's strides: "all", "all but pools" or "none".
+    strides: str = "all"
+
+
+_decomposed_module = functools.partial(_exported_module, decomposes=True)
+
+
+def _whole_graph(weight: int, build: Callable[[Program], Built]) -> Route:
+    return Route(weight, build, _decomposed_module, strides="none")
+
+
+# The weights are in inverse order of what a program costs on each route.
+ROUTES = {
+    "functional": Route(22, _functional, eager, True, False, ("function",)),
+    "accelerate": Route(16, _accelerated, eager, True, False, ("module",)),
+    "native": Route(
+        30,
+        functools.partial(_compiled, backend="native"),
+        _exported_module,
+        strides="all but pools",
+    ),
+    "decomposed": Route(8, _decomposed, _decomposed_module, strides="all but pools"),
+    "torch.compile": Route(
+        13, _our_backend, functools.partial(_torch_compile, backend="aot_eager"), True
+    ),
+    "refbackend": _whole_graph(7, functools.partial(_compiled, backend="refbackend")),
+    "iree": _whole_graph(2, functools.partial(_compiled, backend="iree")),
+    "saved": _whole_graph(1, _saved),
+    "inductor": Route(
+        1,
+        functools.partial(_our_backend, inductor=True),
+        functools.partial(_torch_compile, backend="inductor"),
+        True,
+    ),
+}
