@@ -1,6 +1,7 @@
 """`torch_mlir.fx` with our pooling lowering: change the import, and nothing else."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from .toolchain.extras import require
@@ -12,12 +13,16 @@ import torch_mlir.fx
 from torch.export import ExportedProgram
 from torch_mlir import ir
 from torch_mlir.compiler_utils import OutputType, TorchMlirCompilerError
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks
 
 from .errors import CompilationError
-from .model_import.exported import decompose
-from .model_import.literals import BufferLiterals
+from .model_import.exported import decompose, with_every_buffer_stored
+from .model_import.importer import importing, lower_as_torch_mlir_does
 from .pooling_pass.lowering import lower_pooling
+from .targets.target import Target, as_target
+from .toolchain.dispatches import dispatches_set_aside
+from .toolchain.infinities import replace_infinities
 from .toolchain.pipeline import BACKEND_TO_LINALG, FX_TO_BACKEND, run_passes
 
 __all__ = ["OutputType", "export_and_import", "stateless_fx_import"]
@@ -43,31 +48,39 @@ def export_and_import(
     enable_ir_printing: bool = False,
     backend_legal_ops: list[str] | None = None,
     allow_non_finites: bool = True,
+    pooling_target: str = "cpu",
     **kwargs: Any,
 ) -> ir.Module:
     """Export `f` and import it.
 
     "raw" output has the pooling ops intact, ready for `lower_pooling`. In "torch" and
-    "linalg-on-tensors" output they are lowered.
+    "linalg-on-tensors" output they are lowered, for `pooling_target`.
     """
-    output_type = OutputType.get(output_type)
+    lowering = _Lowering(
+        OutputType.get(output_type),
+        as_target(pooling_target),
+        verbose,
+        enable_ir_printing,
+        backend_legal_ops,
+        allow_non_finites,
+    )
     if not isinstance(f, ExportedProgram):
         f = torch.export.export(f, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
-    if output_type not in _OTHER_DIALECTS:
-        f, decomposition_table = decompose(f, decomposition_table), {}
-    module = torch_mlir.fx.export_and_import(
-        f,
-        fx_importer=fx_importer,
-        experimental_support_mutation=experimental_support_mutation,
-        import_symbolic_shape_expressions=import_symbolic_shape_expressions,
-        hooks=BufferLiterals(hooks),
-        decomposition_table=decomposition_table,
-        func_name=func_name,
-        enable_graph_printing=enable_graph_printing,
-    )
-    return _lower(
-        module, output_type, verbose, enable_ir_printing, backend_legal_ops, allow_non_finites
-    )
+    if lowering.output_type not in _OTHER_DIALECTS:
+        f = decompose(f, decomposition_table)
+    elif decomposition_table is None or decomposition_table:
+        f = f.run_decompositions(decomposition_table or get_decomposition_table())
+    with importing(fx_importer, hooks) as importer:
+        module = torch_mlir.fx.export_and_import(
+            with_every_buffer_stored(f),
+            fx_importer=importer,
+            experimental_support_mutation=experimental_support_mutation,
+            import_symbolic_shape_expressions=import_symbolic_shape_expressions,
+            decomposition_table={},
+            func_name=func_name,
+            enable_graph_printing=enable_graph_printing,
+        )
+    return lowering.apply(module)
 
 
 def stateless_fx_import(
@@ -81,49 +94,65 @@ def stateless_fx_import(
     enable_ir_printing: bool = False,
     backend_legal_ops: list[str] | None = None,
     allow_non_finites: bool = True,
+    pooling_target: str = "cpu",
 ) -> ir.Module:
     """Import a graph that has no parameters. Output types are as for `export_and_import`."""
-    output_type = OutputType.get(output_type)
-    module = torch_mlir.fx.stateless_fx_import(
-        gm,
-        fx_importer=fx_importer,
-        hooks=BufferLiterals(hooks),
-        model_name=model_name,
-        enable_graph_printing=enable_graph_printing,
+    lowering = _Lowering(
+        OutputType.get(output_type),
+        as_target(pooling_target),
+        verbose,
+        enable_ir_printing,
+        backend_legal_ops,
+        allow_non_finites,
     )
-    return _lower(
-        module, output_type, verbose, enable_ir_printing, backend_legal_ops, allow_non_finites
-    )
+    with importing(fx_importer, hooks) as importer:
+        module = torch_mlir.fx.stateless_fx_import(
+            gm,
+            fx_importer=importer,
+            model_name=model_name,
+            enable_graph_printing=enable_graph_printing,
+        )
+    return lowering.apply(module)
 
 
-def _lower(
-    module: ir.Module,
-    output_type: OutputType,
-    verbose: bool,
-    enable_ir_printing: bool,
-    backend_legal_ops: list[str] | None,
-    allow_non_finites: bool,
-) -> ir.Module:
-    is_ours = output_type in (OutputType.TORCH, OutputType.LINALG_ON_TENSORS)
-    if is_ours:
-        lower_pooling(module)
-    if is_ours and not (verbose or enable_ir_printing):
-        # torch-mlir would print all the weights before each pipeline, in case that one fails.
+@dataclass(frozen=True)
+class _Lowering:
+    """The way from raw IR to the output type."""
+
+    output_type: OutputType
+    target: Target
+    verbose: bool
+    enable_ir_printing: bool
+    backend_legal_ops: list[str] | None
+    allow_non_finites: bool
+
+    def apply(self, module: ir.Module) -> ir.Module:
+        is_ours = self.output_type in (OutputType.TORCH, OutputType.LINALG_ON_TENSORS)
+        if is_ours:
+            lower_pooling(module, target=self.target)
+            if not self.allow_non_finites:
+                replace_infinities(module)
+        if is_ours and not (self.verbose or self.enable_ir_printing):
+            self._run_quietly(module)
+            return module
+        with dispatches_set_aside(module):
+            return lower_as_torch_mlir_does(
+                module,
+                self.output_type,
+                self.verbose,
+                self.enable_ir_printing,
+                self.backend_legal_ops,
+                self.allow_non_finites,
+            )
+
+    def _run_quietly(self, module: ir.Module) -> None:
+        """torch-mlir would print all the weights before each pipeline, in case that one fails."""
         passes = FX_TO_BACKEND
-        if backend_legal_ops:
-            passes += f"{{backend-legal-ops={','.join(backend_legal_ops)}}}"
-        if output_type is OutputType.LINALG_ON_TENSORS:
-            passes += f",{BACKEND_TO_LINALG}{{allow-non-finites={allow_non_finites}}}"
+        if self.backend_legal_ops:
+            passes += f"{{backend-legal-ops={','.join(self.backend_legal_ops)}}}"
+        if self.output_type is OutputType.LINALG_ON_TENSORS:
+            passes += f",{BACKEND_TO_LINALG}{{allow-non-finites={self.allow_non_finites}}}"
         try:
             run_passes(module, passes, "torch-mlir's lowering of the other ops")
         except CompilationError as error:
             raise TorchMlirCompilerError(str(error)) from None
-        return module
-    return torch_mlir.fx._module_lowering(
-        verbose,
-        enable_ir_printing,
-        output_type,
-        module,
-        torch_mlir.fx.FxImportOptions(backend_legal_ops=backend_legal_ops),
-        torch_mlir.fx.BackendLoweringOptions(allow_non_finites=allow_non_finites),
-    )

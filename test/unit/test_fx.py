@@ -6,11 +6,13 @@ import re
 import pytest
 import torch
 import torch_mlir.fx
+from small_models import Model
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_mlir.extras.fx_importer import FxImporterHooks
 
-from torch_mlir_pooling import fx, lower_pooling
+from torch_mlir_pooling import InputError, fx, lower_pooling
+from torch_mlir_pooling.backends import refbackend
 
 X = torch.randn(1, 2, 8, 8)
 
@@ -31,6 +33,7 @@ def test_the_signatures_are_those_of_torch_mlir(name):
         return [
             (p.name, p.kind, p.default)
             for p in inspect.signature(getattr(module, name)).parameters.values()
+            if p.name != "pooling_target"
         ]
 
     assert parameters(fx) == parameters(torch_mlir.fx)
@@ -84,3 +87,64 @@ def test_weights_are_imported_as_torch_mlir_does_and_hooks_are_heard():
     ours = fx.export_and_import(model, X, hooks=Listener())
     assert len(blobs(ours)) == 2 and blobs(ours) == blobs(torch_mlir.fx.export_and_import(model, X))
     assert any(literal is model.weight for literal in heard)
+
+
+def test_a_buffer_that_is_not_persistent():
+    model = Model(lambda self, x: nn.functional.max_pool2d(x - self.mean, 2))
+    model.register_buffer("mean", torch.randn(1, 2, 1, 1), persistent=False)
+    program = torch.export.export(model, (X,))
+    assert "linalg.generic" in str(fx.export_and_import(program, output_type="linalg-on-tensors"))
+    assert "tosa.max_pool2d" in str(fx.export_and_import(program, output_type="tosa"))
+    assert "mean" not in program.state_dict
+
+
+@pytest.mark.parametrize("target", ["cpu", "gpu", "iree-cpu"])
+def test_no_infinity_is_emitted_where_none_is_allowed(target):
+    def forward(self, x):
+        pool = nn.functional.max_pool2d
+        kinds = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+        return [pool(x.to(kind), 3, 2, 1) for kind in kinds], pool(x, 13, 1, 6, return_indices=True)
+
+    program = torch.export.export(Model(forward), (torch.randn(1, 16, 32, 32),))
+    for allowed in (True, False):
+        module = fx.export_and_import(
+            program, output_type="torch", allow_non_finites=allowed, pooling_target=target
+        )
+        # MLIR prints a float in hexadecimal if it is not finite.
+        assert bool(re.search(r"0x[7F]F?[C8F]0+\b", str(module))) == allowed
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_the_pooling_target(verbose, capsys):
+    x = torch.randn(1, 64, 56, 56)
+    options = {"output_type": "linalg-on-tensors", "verbose": verbose, "pooling_target": "iree-cpu"}
+    stateless = make_fx(nn.MaxPool2d(3, 2), tracing_mode="fake")(x)
+    for module in (
+        fx.export_and_import(nn.MaxPool2d(3, 2), x, **options),
+        fx.stateless_fx_import(stateless, **options),
+    ):
+        assert "flow.dispatch" in str(module) and "torch." not in str(module)
+    assert ("LINALG Backend IR" in capsys.readouterr().out) == verbose
+    with pytest.raises(InputError, match="target is 'tpu'"):
+        fx.export_and_import(nn.MaxPool2d(2), x, pooling_target="tpu")
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_a_window_with_indices_that_is_the_whole_dynamic_plane(rank):
+    pool = getattr(torch.ops.aten, f"max_pool{rank}d_with_indices")
+    model, x = (
+        Model(lambda self, x: pool(x, [4] * rank, [1] * rank)),
+        torch.randn(2, 3, *[4] * rank),
+    )
+    shapes = (dict.fromkeys(range(x.dim()), torch.export.Dim.AUTO),)
+    module = fx.export_and_import(model, x, output_type="linalg-on-tensors", dynamic_shapes=shapes)
+    values, _ = refbackend.compile_module(module)([x.numpy()])
+    assert torch.equal(torch.from_numpy(values).view(x.dtype), model(x)[0])
+
+
+def test_a_pool_is_located_by_its_module_and_the_line_that_calls_it():
+    model = Model(lambda self, x: self.features(x), features=network())
+    locations = [entry.location for entry in lower_pooling(fx.export_and_import(model, X))]
+    assert len(locations) == 3
+    for number, location in enumerate(locations, 2):
+        assert f"features.{number}" in location and "small_models.py:" in location

@@ -19,7 +19,8 @@ from torch_mlir_pooling import (
     UnsupportedPoolingError,
     lower_pooling,
 )
-from torch_mlir_pooling.compiled.options import Options, build
+from torch_mlir_pooling.compiled.options import Options
+from torch_mlir_pooling.compiled.stages import build
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND
 

@@ -7,7 +7,7 @@ from typing import Any
 from torch_mlir import ir
 
 from ..compiled.entry import compile_with
-from ..compiled.options import Options, Stage
+from ..compiled.options import Options, StageHook
 from ..errors import InputError
 from ..pooling_pass.lowering import lower_pooling
 from ..toolchain.context import new_context
@@ -19,7 +19,9 @@ from .models import kind_of
 Shapes = Sequence[Sequence[int]]
 
 
-def explain(model: str, shapes: Shapes, backend: str, device: str, stage: Stage) -> dict[str, Any]:
+def explain(
+    model: str, shapes: Shapes, backend: str, device: str, stage: StageHook
+) -> dict[str, Any]:
     kind = kind_of(model)
     if backend == "native":
         if kind in ("onnx", "mlir"):
@@ -53,13 +55,14 @@ def _import(model: str, kind: str, shapes: Shapes) -> ir.Module:
     from .torch_subjects import load
 
     program, _ = load(model, shapes)
-    from ..model_import.exported import FlatProgram, decompose
+    from ..model_import.exported import decompose
+    from ..model_import.flat_program import FlatProgram
 
-    return FlatProgram(decompose(program)).to_module()[0]
+    return FlatProgram(decompose(program)).to_module()
 
 
 def check(
-    model: str, shapes: Shapes, backend: str | None, device: str, stage: Stage
+    model: str, shapes: Shapes, backend: str | None, device: str, stage: StageHook
 ) -> dict[str, Any]:
     kind = kind_of(model)
     if kind == "mlir":

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from ..compiled.options import BACKENDS, DEVICES
+from ..backends.iree.machine import DEVICES
+from ..compiled.options import BACKENDS
 from . import jobs
 from .supervisor import supervise
 

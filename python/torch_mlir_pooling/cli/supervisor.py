@@ -16,7 +16,7 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ..compiled.options import Stage
+from ..compiled.options import StageHook
 from ..errors import (
     CompilationError,
     ExecutionError,
@@ -26,7 +26,7 @@ from ..errors import (
     UnsupportedPoolingError,
 )
 
-Job = Callable[[Stage], dict[str, Any]]
+Job = Callable[[StageHook], dict[str, Any]]
 _BEFORE_STAGE = "before-stage.mlirbc"
 
 

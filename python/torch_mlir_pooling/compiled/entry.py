@@ -4,16 +4,23 @@ import os
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from torch_mlir import ir
+
+from ..backends.arrays import entry_function
 from ..errors import InputError
 from ..report import Report
 from ..toolchain.extras import require
+from ..toolchain.pipeline import FX_TO_BACKEND, ONNX_TO_BACKEND
 from .options import Options
+from .stages import Form, lower
 
 
 class Compiled(Protocol):
     report: Report
 
-    def __call__(self, *inputs: Any, **named: Any) -> Any: ...
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any: ...
+
+    def save(self, path: str | os.PathLike[str]) -> None: ...
 
 
 def compile(
@@ -23,33 +30,69 @@ def compile(
     dynamic_shapes: Any = None,
     device: str = "cpu",
     strategy: str | None = None,
+    triple: str | None = None,
+    cpu: str | None = None,
+    cuda_arch: str | None = None,
 ) -> Compiled:
     """Compile `model` for inference, with our pooling.
 
     `model` is an `nn.Module` with example inputs, an `ExportedProgram`, an ONNX `ModelProto` or the
-    path of an ONNX file. `backend` is "native", "iree" or "refbackend", and "iree" also takes
-    `device="cuda"`. `dynamic_shapes` is as in `torch.export.export`. `strategy` forces one of the
-    backend's strategies wherever it applies. The result's `report` lists the ops lowered.
+    path of an ONNX file. `backend` is "native", "iree" or "refbackend". `dynamic_shapes` is as in
+    `torch.export.export`. `strategy` forces one of the backend's strategies wherever it applies.
+    The result's `report` lists the ops lowered.
+
+    The rest is for "iree" alone. `device` may be "cuda". `triple` and `cpu`, or `cuda_arch`, name
+    a machine other than this one to compile for. The result's `save(path)` writes a `.vmfb` file.
     """
-    return compile_with(Options(backend, device, strategy), model, example_inputs, dynamic_shapes)
+    options = Options(backend, device, strategy, triple=triple, cpu=cpu, cuda_arch=cuda_arch)
+    if backend == "iree" and not options.machine.is_elsewhere:
+        from ..backends.iree.runtime import open_device
+
+        # A missing GPU is better known before the model is compiled than after.
+        open_device(device)
+    return compile_with(options, model, example_inputs, dynamic_shapes)
 
 
 def compile_with(
     options: Options, model: Any, example_inputs: Sequence[Any] = (), dynamic_shapes: Any = None
 ) -> Compiled:
-    if isinstance(model, str | os.PathLike) or type(model).__name__ == "ModelProto":
-        if options.backend == "native":
-            raise InputError(
-                'an ONNX model needs backend="iree" or "refbackend": '
-                '"native" leaves the other ops to PyTorch'
-            )
-        if dynamic_shapes is not None:
-            raise InputError("dynamic_shapes is given, but an ONNX model declares its own shapes")
-        require("onnx", "compiling an ONNX model")
-        from .onnx_model import compile_onnx
+    if _is_onnx(model, options, dynamic_shapes):
+        from .onnx_model import CompiledOnnx
 
-        return compile_onnx(model, options)
-    require("torch", "compiling a PyTorch model")
-    from .torch_model import compile_torch
+        return CompiledOnnx(model, options)
+    from .torch_model import CompiledModel
 
-    return compile_torch(model, example_inputs, dynamic_shapes, options)
+    return CompiledModel(model, example_inputs, dynamic_shapes, options)
+
+
+def emit_ir(options: Options, model: Any, form: Form) -> tuple[ir.Module, Report]:
+    """Stop short of the backend, for an `ExportedProgram` or an ONNX model. The entry is `main`."""
+    if _is_onnx(model, options):
+        from .onnx_model import import_onnx
+
+        module, _ = import_onnx(model, options)
+        to_backend = ONNX_TO_BACKEND
+    else:
+        from ..model_import.flat_program import FlatProgram
+        from .variants import import_program
+
+        module, _ = import_program(model, FlatProgram(model), {}, options)
+        to_backend = FX_TO_BACKEND
+    ir.SymbolTable.set_symbol_name(entry_function(module), "main")
+    return module, lower(module, to_backend, options, form)
+
+
+def _is_onnx(model: Any, options: Options, dynamic_shapes: Any = None) -> bool:
+    """Tell ONNX from PyTorch, and check that the model's kind can be compiled here and so."""
+    if not (isinstance(model, str | os.PathLike) or type(model).__name__ == "ModelProto"):
+        require("torch", "compiling a PyTorch model")
+        return False
+    if options.backend == "native":
+        raise InputError(
+            'an ONNX model needs backend="iree" or "refbackend": '
+            '"native" leaves the other ops to PyTorch'
+        )
+    if dynamic_shapes is not None:
+        raise InputError("dynamic_shapes is given, but an ONNX model declares its own shapes")
+    require("onnx", "compiling an ONNX model")
+    return True

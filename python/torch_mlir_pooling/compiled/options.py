@@ -1,59 +1,53 @@
 """How a model is to be compiled."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch_mlir import ir
 
+from ..backends.iree.machine import Machine
 from ..errors import InputError
-from ..interface.operands import Executable
-from ..pooling_pass.lowering import lower_pooling
-from ..report import Report
-from ..toolchain.pipeline import to_linalg
+from ..targets.target import Target
 
 BACKENDS = ("native", "iree", "refbackend")
-DEVICES = ("cpu", "cuda")
 
 # Entered round each stage, with the stage's name and the IR that it starts from.
-Stage = Callable[[str, ir.Module | None], contextlib.AbstractContextManager[object]]
+StageHook = Callable[[str, ir.Module | None], contextlib.AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
 class Options:
+    """The keywords of `compile`, a hook for the stages, and a `target` for the backend's own."""
+
     backend: str
     device: str = "cpu"
     strategy: str | None = None
-    stage: Stage = lambda name, module: contextlib.nullcontext()
+    stage: StageHook = lambda name, module: contextlib.nullcontext()
+    triple: str | None = None
+    cpu: str | None = None
+    cuda_arch: str | None = None
+    target: str | Target | None = None
 
     def __post_init__(self) -> None:
-        for name, value, known in (
-            ("backend", self.backend, BACKENDS),
-            ("device", self.device, DEVICES),
-        ):
-            if value not in known:
-                raise InputError(f"{name} is {value!r}, but must be one of {', '.join(known)}")
-        if self.device != "cpu" and self.backend != "iree":
+        if self.backend not in BACKENDS:
+            raise InputError(
+                f"backend is {self.backend!r}, but must be one of {', '.join(BACKENDS)}"
+            )
+        if self.backend != "iree":
+            for name in ("triple", "cpu", "cuda_arch"):
+                if (value := getattr(self, name)) is not None:
+                    raise InputError(
+                        f'{name} is {value!r}, but only backend="iree" compiles for another machine'
+                    )
+        if self.machine.device != "cpu" and self.backend != "iree":
             raise InputError(f'device is "{self.device}", but only backend="iree" has a GPU target')
-        if self.backend == "iree":
-            from ..backends.iree.runtime import open_device
 
-            open_device(self.device)
+    @functools.cached_property
+    def machine(self) -> Machine:
+        return Machine(self.device, self.triple, self.cpu, self.cuda_arch)
 
-
-def build(module: ir.Module, to_backend: str, options: Options) -> tuple[Executable, Report]:
-    """Take an imported module through the pass, torch-mlir and a whole-graph backend."""
-    with options.stage("lower pooling", module):
-        target = "cpu" if options.device == "cpu" else "gpu"
-        report = lower_pooling(module, strategy=options.strategy, strict=True, target=target)
-    with options.stage("lower other ops", module):
-        to_linalg(module, to_backend)
-    with options.stage("compile", module):
-        if options.backend == "iree":
-            from ..backends.iree.compiler import compile_module
-            from ..backends.iree.machine import Machine
-
-            return compile_module(module, Machine(options.device)), report
-        from ..backends import refbackend
-
-        return refbackend.compile_module(module), report
+    @property
+    def pooling_target(self) -> str | Target:
+        return self.target or (self.machine.target() if self.backend == "iree" else "cpu")

@@ -1,146 +1,216 @@
 """A PyTorch model, compiled."""
 
-import functools
+import contextlib
+import copy
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NoReturn
 
-import numpy as np
 import torch
 import torch.utils._pytree as pytree
-from torch.export import ExportedProgram
+from torch.export import Dim, ExportedProgram, ShapesCollection
 
-from ..errors import ExecutionError, InputError
-from ..interface.operands import Executable, Operand
-from ..model_import.exported import FlatProgram, decompose, export
-from ..report import Report
-from ..toolchain.pipeline import FX_TO_BACKEND
-from .options import Options, build
-from .signature import Signature
+from ..errors import ExecutionError, InputError, PoolingError
+from ..interface.checks import check_inputs
+from ..interface.operands import check_readable
+from ..interface.writes import Turn
+from ..model_import.flat_program import FlatProgram
+from ..model_import.tracing import trace
+from .circumstances import Sensitivity
+from .options import Options
+from .saving import refuse_pickling, save
+from .torch_signature import argument_specs
+from .variants import Run, Variant, WholeGraphVariant, compile_variant
 
-_REMEMBERED_SHAPES = 1024
-_INTEGER_OF_WIDTH = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_key = operator.attrgetter("shape", "dtype", "is_cpu", "layout")
+_REMEMBERED_CALLS = 1024
+_REMEMBERED_VARIANTS = 16
+_tensor_key = operator.attrgetter("shape", "dtype", "is_cpu", "layout")
+_is_autocast_on = torch._C._is_any_autocast_enabled
 
 
 class CompiledModel:
-    """A callable with the model's own inputs and outputs, for inference. It carries `report`."""
+    """A callable with the model's own inputs and outputs, for inference. It carries `report`.
+
+    A call that the first trace of the model does not serve, such as one under autocast, has the
+    model traced and compiled again. All those variants share one set of weights.
+    """
 
     def __init__(
-        self,
-        program: ExportedProgram,
-        signature: Signature,
-        run: Callable[..., Sequence[Any]],
-        report: Report,
+        self, model: Any, example_inputs: Sequence[Any], dynamic_shapes: Any, options: Options
     ) -> None:
-        self.report = report
-        self._run = run
-        self._signature = signature
-        self._accepted: set[Any] = set()
+        with options.stage("export", None):
+            traced = trace(model, example_inputs, dynamic_shapes)
+            flat = FlatProgram(traced.program)
+        program = traced.program
+        self._model, self._options = model, options
+        self._training = _training_flags(model)
+        self._weights = _named_weights(flat)
+        self._sensitivity = Sensitivity(
+            strides=traced.asks_for_strides or flat.aliases.depends_on_strides,
+            offsets=flat.aliases.reads_addresses,
+            unit_sizes=traced.assumes_no_unit_sizes,
+        )
+        circumstances = self._sensitivity.circumstances(list(map(_example_of, flat.inputs)))
+        self._first = compile_variant(program, flat, self._weights, options)
+        self._variants: list[tuple[Hashable, Variant]] = [(circumstances, self._first)]
+        self.report = self._first.report
+        self._signature = self._first.signature
         self._input_tree, self._output_tree = program.call_spec
-        positional, named = self._input_tree.children()
-        self._keywords = list(named.context)
-        self._takes_leaves = not self._keywords and all(c.is_leaf() for c in positional.children())
+        self._argument_trees = argument_specs(program)
         self._returns_leaf = self._output_tree.is_leaf()
+        # Only then do a tensor's shape and dtype settle how to run a call with just that tensor.
+        self._has_shortcut = (
+            options.backend == "native"
+            and self._input_tree == pytree.tree_structure(((0,), {}))
+            and not (self._sensitivity.strides or self._signature.state)
+        )
+        self._forget_calls()
 
-    def __call__(self, *inputs: Any, **named: Any) -> Any:
-        # This path is a good part of a small kernel's call, hence the shortcuts.
-        if named or not self._takes_leaves:
-            inputs = self._flatten(inputs, named)
-        lone = inputs[0] if len(inputs) == 1 and type(inputs[0]) is torch.Tensor else None
-        if lone is None or lone.requires_grad or _key(lone) not in self._accepted:
-            inputs = self._checked(inputs)
-        outputs = self._run(*inputs)
+    def _forget_calls(self) -> None:
+        self._runs: dict[Hashable, Run] = {}
+        self._shortcuts: dict[Hashable, Run] = {}
+        self._turn = Turn()
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        # This path is a good part of a small kernel's call, hence the shortcut.
+        run = None
+        if (
+            len(inputs) == 1
+            and type(lone := inputs[0]) is torch.Tensor
+            and not (named or lone.requires_grad or lone.is_nested or _is_autocast_on())
+        ):
+            run = self._shortcuts.get(_tensor_key(lone))
+        try:
+            outputs = run(*inputs) if run else self._check_and_run(inputs, named)
+        except PoolingError:
+            raise
+        except (RuntimeError, IndexError) as error:
+            raise ExecutionError(f"the model failed in PyTorch: {error}") from error
         return outputs[0] if self._returns_leaf else self._output_tree.unflatten(outputs)
 
-    def _checked(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-        keys = [_key(v) if isinstance(v, torch.Tensor) else repr(v) for v in inputs]
-        key = keys[0] if len(keys) == 1 else tuple(keys)
-        if key not in self._accepted:
-            self._signature.check(inputs)
-            if len(self._accepted) >= _REMEMBERED_SHAPES:
-                self._accepted.clear()
-            self._accepted.add(key)
-        return tuple([v.detach() if getattr(v, "requires_grad", False) else v for v in inputs])
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.vmfb` file that IREE's tools and `torch_mlir_pooling.load` can run."""
+        first = self._first
+        caller = first.caller(self._weights) if isinstance(first, WholeGraphVariant) else None
+        with self._turn:
+            save(caller, self._options, path)
 
-    def _flatten(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
-        if set(named) == set(self._keywords):
-            leaves, tree = pytree.tree_flatten(
-                (inputs, {key: named[key] for key in self._keywords})
-            )
-            if tree == self._input_tree:
-                return tuple(leaves)
-        raise InputError(
-            "the inputs must be arranged as the examples were: "
-            f"{pytree.treespec_pprint(self._input_tree)}"
-        )
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CompiledModel":
+        """The copy has weights and state of its own, and shares the compiled code."""
+        twin = object.__new__(type(self))
+        with self._turn:
+            weights = copy.deepcopy(self._weights, memo)
+        vars(twin).update(vars(self), _weights=weights, _variants=list(self._variants))
+        twin._forget_calls()
+        return twin
+
+    def __copy__(self) -> "CompiledModel":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        refuse_pickling()
+
+    def _check_and_run(self, inputs: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
+        values = self._flatten(inputs, named)
+        for slot, value in zip(self._signature.inputs, values, strict=True):
+            if isinstance(value, torch.Tensor):
+                check_readable(slot.name, value, self._options.device)
+            elif slot.kind == "tensor":
+                raise InputError(
+                    f"input {slot.name} is a {type(value).__name__}, but must be a tensor"
+                )
+        circumstances = self._sensitivity.circumstances(values)
+        key = circumstances, *(_tensor_key(v) if torch.is_tensor(v) else repr(v) for v in values)
+        run = self._runs.get(key)
+        if run is None:
+            check_inputs(self._signature, values)
+            with self._turn:
+                if len(self._runs) >= _REMEMBERED_CALLS:
+                    self._runs.clear()
+                    self._shortcuts.clear()
+                run = self._runs[key] = self._variant(circumstances, values).bound(self._weights)
+                if self._has_shortcut and torch.is_tensor(values[0]) and not _is_autocast_on():
+                    self._shortcuts[_tensor_key(values[0])] = run
+        with self._turn if self._signature.state else contextlib.nullcontext():
+            return run(*(v.detach() if getattr(v, "requires_grad", False) else v for v in values))
+
+    def _flatten(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        values = []
+        arguments = self._signature.bind(inputs, named)
+        for argument, tree, parameter in zip(
+            arguments, self._argument_trees, self._signature.parameters, strict=True
+        ):
+            try:
+                values += [argument] if tree.is_leaf() else tree.flatten_up_to(argument)
+            except (ValueError, TypeError):
+                raise InputError(
+                    f"input {parameter.name} must be arranged as the examples were: "
+                    f"{pytree.treespec_pprint(tree)}"
+                ) from None
+        return values
+
+    def _variant(self, circumstances: Hashable, values: Sequence[Any]) -> Variant:
+        for served, variant in self._variants:
+            with contextlib.suppress(InputError):
+                if served == circumstances:
+                    check_inputs(variant.signature, values)
+                    return variant
+        program = self._trace_again(values)
+        variant = compile_variant(program, FlatProgram(program), self._weights, self._options)
+        if len(self._variants) >= _REMEMBERED_VARIANTS:
+            del self._variants[1]
+        self._variants.append((circumstances, variant))
+        return variant
+
+    def _trace_again(self, values: Sequence[Any]) -> ExportedProgram:
+        examples = [v.detach() if torch.is_tensor(v) else v for v in values]
+        shapes = ShapesCollection()  # type: ignore[no-untyped-call]
+        for slot, example in zip(self._signature.inputs, examples, strict=True):
+            if None in slot.shape and not self._sensitivity.offsets:
+                shapes[example] = [Dim.AUTO if size is None else None for size in slot.shape]
+        positional, named = self._input_tree.unflatten(examples)
+        model = self._model.module() if isinstance(self._model, ExportedProgram) else self._model
+        with _in_modes(self._training):
+            return trace(model, positional, shapes if len(shapes) else None, named).program
 
 
-def compile_torch(
-    model: object, example_inputs: Sequence[Any], dynamic_shapes: Any, options: Options
-) -> CompiledModel:
-    with options.stage("export", None):
-        program = export(model, example_inputs, dynamic_shapes)
-        if options.backend != "native":
-            program = decompose(program)
-        flat = FlatProgram(program)
-        signature = Signature(program, flat.inputs, options.device)
-    if options.backend == "native":
-        from ..backends.native.graph import replace_pooling
+def _example_of(node: torch.fx.Node) -> Any:
+    """A tensor without data that has the sizes and strides with which `node` was traced."""
+    fake = node.meta.get("val")
+    if not isinstance(fake, torch.Tensor):
+        return fake
 
-        with options.stage("compile", None):
-            report = replace_pooling(flat.module, strict=True, strategy=options.strategy)
-        return CompiledModel(
-            program, signature, functools.partial(flat.module.forward, *flat.weights), report
-        )
-    with options.stage("import", None):
-        outputs = [
-            o.meta["val"] if isinstance(o, torch.fx.Node) else _Fixed(o) for o in flat.outputs
-        ]
-        module, kept = flat.to_module()
-    executable, report = build(module, FX_TO_BACKEND, options)
-    return CompiledModel(program, signature, WholeGraph(executable, kept, outputs), report)
+    def hinted(size: Any) -> int:
+        return int(size if isinstance(size, int) else size.node.hint or 2)
+
+    sizes, strides = list(map(hinted, fake.shape)), list(map(hinted, fake.stride()))
+    memory = torch.empty(0, device="meta")
+    return memory.set_(memory.untyped_storage(), hinted(fake.storage_offset()), sizes, strides)
 
 
-class _Fixed:
-    """An output that export found to be constant."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-class WholeGraph:
-    """An executable over arrays, as a function of tensors."""
-
-    def __init__(self, executable: Executable, kept: Sequence[int], outputs: Sequence[Any]) -> None:
-        self.executable = executable
-        self._kept = kept
-        self._outputs = outputs
-
-    def __call__(self, *inputs: Any) -> list[Any]:
-        tensors = [value for value in inputs if isinstance(value, torch.Tensor)]
-        try:
-            results = iter(self.executable([to_operand(inputs[n]) for n in self._kept]))
-        except ExecutionError as error:
-            shapes = ", ".join(str(list(tensor.shape)) for tensor in tensors)
-            raise ExecutionError(f"{error} (input shapes: {shapes})") from None
-        device = tensors[0].device if tensors else "cpu"
-        return [
-            like.value if isinstance(like, _Fixed) else _from_operand(next(results), like, device)
-            for like in self._outputs
-        ]
+def _named_weights(flat: FlatProgram) -> dict[str, Any]:
+    """The weights that have the same name in every trace. Literal tensors are only numbered."""
+    return {
+        name: value.detach() if getattr(value, "grad_fn", None) else value
+        for name, value in flat.weights.items()
+        if "lifted_tensor_" not in name
+    }
 
 
-def to_operand(value: Any) -> Operand:
-    if not isinstance(value, torch.Tensor):
-        return int(value)
-    dense = value.cpu().resolve_conj().resolve_neg().contiguous()
-    return (
-        dense if dense.is_complex() else dense.view(_INTEGER_OF_WIDTH[dense.element_size()])
-    ).numpy()
+def _training_flags(model: Any) -> list[tuple[torch.nn.Module, bool]]:
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    return [(module, module.training) for module in modules]
 
 
-def _from_operand(result: Operand, like: Any, device: Any) -> Any:
-    if not isinstance(result, np.ndarray):
-        return result
-    return torch.from_numpy(result).view(like.dtype).to(device)
+@contextlib.contextmanager
+def _in_modes(flags: Sequence[tuple[torch.nn.Module, bool]]) -> Iterator[None]:
+    """Give modules these training flags for a while, as their owner may have changed them."""
+    present = [(module, module.training) for module, _ in flags]
+    try:
+        for module, is_training in flags:
+            module.training = is_training
+        yield
+    finally:
+        for module, is_training in present:
+            module.training = is_training

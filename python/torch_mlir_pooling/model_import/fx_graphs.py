@@ -1,9 +1,10 @@
 """Keeping the pooling ops of an FX graph recognisable."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+import torch.utils._pytree as pytree
 
 from ..frontends import aten
 
@@ -33,11 +34,22 @@ def remove_aliases(graph: torch.fx.Graph) -> None:
 def settle_fixed_sizes(graph: torch.fx.Graph) -> None:
     """Export may fix a size midway. torch-mlir rejects types that have it as dynamic till then."""
     for node in graph.nodes:
+        # An op with several results, such as a maximum with its indices, has a tuple here.
         value = node.meta.get("val")
-        if isinstance(value, torch.Tensor) and any(map(_is_fixed_symbol, value.shape)):
-            sizes = [int(size) if _is_fixed_symbol(size) else size for size in value.shape]
-            node.meta["val"] = value.new_empty(sizes)
+        if pytree.tree_any_only(torch.Tensor, _has_fixed_symbol, value):
+            node.meta["val"] = pytree.tree_map_only(torch.Tensor, _settled, value)
             node.meta.pop("tensor_meta", None)
+
+
+def _has_fixed_symbol(tensor: torch.Tensor) -> bool:
+    return any(map(_is_fixed_symbol, tensor.shape))
+
+
+def _settled(tensor: torch.Tensor) -> torch.Tensor:
+    def plain(sizes: Sequence[Any]) -> list[Any]:
+        return [int(size) if _is_fixed_symbol(size) else size for size in sizes]
+
+    return tensor.new_empty_strided(plain(tensor.shape), plain(tensor.stride()))
 
 
 def _is_fixed_symbol(size: int | torch.SymInt) -> bool:

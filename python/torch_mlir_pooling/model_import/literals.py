@@ -1,5 +1,6 @@
 """Importing weights from their buffers. torch-mlir's own way goes through Python lists."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,9 +11,17 @@ from torch_mlir.extras import fx_importer
 
 
 class BufferLiterals:
-    """`FxImporterHooks` that defer to a user's own hooks first."""
+    """`FxImporterHooks` that defer to a user's own hooks first.
 
-    def __init__(self, user_hooks: Any = None) -> None:
+    `types_of` gives a tensor's type in the Torch dialect and the type of its data, or None.
+    """
+
+    def __init__(
+        self,
+        types_of: Callable[[torch.Tensor], tuple[ir.Type, ir.Type] | None],
+        user_hooks: Any = None,
+    ) -> None:
+        self._types_of = types_of
         self._user_hooks = user_hooks or fx_importer.FxImporterHooks()
         # Holding the tensor keeps its id from being reused.
         self._attributes: dict[int, tuple[torch.Tensor, ir.Attribute]] = {}
@@ -24,10 +33,11 @@ class BufferLiterals:
         resolved = self._user_hooks.resolve_literal(importer, literal, info)
         if resolved is not None or not _is_plain_data(literal):
             return resolved
+        if (types := self._types_of(literal)) is None:
+            return None
+        kind, data_kind = types
         if id(literal) not in self._attributes:
-            self._attributes[id(literal)] = literal, _attribute(literal)
-        element = fx_importer.TORCH_DTYPE_TO_MLIR_TYPE_ASM[literal.dtype]
-        kind = ir.Type.parse(f"!torch.vtensor<{list(literal.shape)},{element}>")
+            self._attributes[id(literal)] = literal, _attribute(literal, data_kind)
         attribute = self._attributes[id(literal)][1]
         return torch_dialect.ValueTensorLiteralOp(attribute, results=[kind]).result
 
@@ -39,15 +49,13 @@ def _is_plain_data(literal: Any) -> bool:
         and not isinstance(literal, FakeTensor)
         and literal.layout is torch.strided
         and not literal.is_quantized
-        and literal.dtype in fx_importer.TORCH_DTYPE_TO_MLIR_TYPE_ASM
         and literal.numel() > 1
     )
 
 
-def _attribute(tensor: torch.Tensor) -> ir.Attribute:
+def _attribute(tensor: torch.Tensor, kind: ir.Type) -> ir.Attribute:
     with unset_fake_temporarily():
         snapshot = tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         data = snapshot.view(-1).view(torch.uint8).numpy()
     name = f"torch_tensor_{'_'.join(map(str, tensor.shape))}_{tensor.dtype}"
-    kind = fx_importer.create_mlir_tensor_type(tensor)
     return ir.DenseResourceElementsAttr.get_from_buffer(data, name, kind, tensor.element_size())

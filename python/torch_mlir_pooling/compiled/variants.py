@@ -1,0 +1,127 @@
+"""A PyTorch program compiled for one setting of what export takes for granted."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch_mlir import ir
+
+from ..errors import CompilationError, InputError
+from ..interface.caller import Caller
+from ..interface.operands import Executable, to_operand
+from ..interface.signature import Signature
+from ..interface.writes import check_writable
+from ..model_import.exported import decompose
+from ..model_import.flat_program import FlatProgram
+from ..report import Report
+from ..toolchain.pipeline import FX_TO_BACKEND
+from .options import Options
+from .stages import build
+from .torch_signature import signature_of
+
+Run = Callable[..., Sequence[Any]]
+Weights = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class NativeVariant:
+    """The graph in PyTorch, with our kernels in it. It takes its weights as arguments."""
+
+    signature: Signature
+    report: Report
+    flat: FlatProgram
+
+    def bound(self, weights: Weights) -> Run:
+        """The function from flat inputs to flat outputs, with these weights."""
+        values = {name: _detached(weights.get(name, w)) for name, w in self.flat.weights.items()}
+        run = functools.partial(self.flat.module.forward, *values.values())
+        if not self.flat.new_values:
+            return run
+        slots = [*self.signature.inputs, *self.signature.state]
+        state = [values[slot.name] for slot in self.signature.state]
+
+        def run_checked(*inputs: Any) -> Any:
+            check_writable(slots, [*inputs, *state])
+            return run(*inputs)
+
+        return run_checked
+
+
+@dataclass(frozen=True)
+class WholeGraphVariant:
+    """The graph as compiled code, which holds the weights that the model does not write."""
+
+    signature: Signature
+    report: Report
+    executable: Executable
+    options: Options
+
+    def caller(self, weights: Weights) -> Caller:
+        state = [weights[slot.name] for slot in self.signature.state]
+        return Caller(self.signature, self.executable, state, self.options.device)
+
+    def bound(self, weights: Weights) -> Run:
+        """The function from flat inputs to flat outputs, with the state in these weights."""
+        caller, name = self.caller(weights), f"torch_mlir_pooling::{self.options.backend}"
+
+        def run(*inputs: Any) -> list[Any]:
+            is_profiled = torch.autograd._profiler_enabled()
+            with torch.profiler.record_function(name) if is_profiled else contextlib.nullcontext():
+                return caller.run(inputs, as_tensors=True)
+
+        return run
+
+
+Variant = NativeVariant | WholeGraphVariant
+
+
+def compile_variant(
+    program: ExportedProgram, exported: FlatProgram, weights: Weights, options: Options
+) -> Variant:
+    """`exported` is `program` flattened, and `weights` take the place of the program's own."""
+    if options.backend == "native":
+        from ..backends.native.graph import replace_pooling
+
+        with options.stage("compile", None):
+            signature = signature_of(program, exported, exported)
+            report = replace_pooling(exported.with_writes(), strict=True, strategy=options.strategy)
+        return NativeVariant(signature, report, exported)
+    module, signature = import_program(program, exported, weights, options)
+    state = [to_operand(weights[slot.name]) for slot in signature.state]
+    executable, report = build(module, FX_TO_BACKEND, options, state)
+    return WholeGraphVariant(signature, report, executable, options)
+
+
+def import_program(
+    program: ExportedProgram, exported: FlatProgram, weights: Weights, options: Options
+) -> tuple[ir.Module, Signature]:
+    with options.stage("import", None):
+        _check_state_is_separate(exported)
+        try:
+            decomposed = decompose(program)
+        except Exception as error:
+            raise CompilationError(f"PyTorch cannot decompose the program: {error}") from error
+        flat = FlatProgram(decomposed)
+        flat.weights = {name: weights.get(name, value) for name, value in flat.weights.items()}
+        signature = signature_of(program, exported, flat)
+        return flat.to_module(), signature
+
+
+def _check_state_is_separate(flat: FlatProgram) -> None:
+    """A weight becomes a constant, which would not follow a write to memory that it shares."""
+    read = [name for name, node in flat.weight_nodes.items() if node.users]
+    for written, other in itertools.product(flat.state, read):
+        if written != other and torch._C._is_alias_of(flat.weights[written], flat.weights[other]):
+            raise InputError(
+                f"the model writes to {written}, which shares memory with {other}, but compiled "
+                'code needs separate tensors: use backend="native", or give each its own'
+            )
+
+
+def _detached(value: Any) -> Any:
+    return value.detach() if isinstance(value, torch.Tensor) else value

@@ -1,0 +1,88 @@
+"""Which values of an exported graph share memory, and which of them the graph writes."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx import GraphModule, Node
+
+_aten = torch.ops.aten
+# These run their subgraph once, under another gradient mode or under autocast.
+_REGIONS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
+# These return a view or a copy, as the strides of their operand allow.
+_VIEW_OR_COPY = (_aten.contiguous, _aten.flatten, _aten.ravel, _aten.reshape, _aten.reshape_as)
+_BY_ADDRESS = (_aten.as_strided, _aten.as_strided_, _aten.as_strided_copy, _aten.as_strided_scatter)
+
+
+class Origin(NamedTuple):
+    """The node that made a value's memory, and whether the value is a view of that node's."""
+
+    owner: Node
+    is_view: bool = False
+
+
+class Aliases:
+    """What the schemas of a graph's ops say of its memory.
+
+    `written` has the owners that an op writes, and `outputs` the origin of each output.
+    """
+
+    def __init__(self, module: GraphModule) -> None:
+        self.written: set[Node] = set()
+        self._perhaps_copied: set[Node] = set()
+        placeholders = module.graph.find_nodes(op="placeholder")
+        self.outputs = self._follow(module, list(map(Origin, placeholders)))
+        graphs = [inner.graph for inner in module.modules() if isinstance(inner, GraphModule)]
+        self.reads_addresses = any(
+            getattr(node.target, "overloadpacket", None) in _BY_ADDRESS
+            for graph in graphs
+            for node in graph.nodes
+        )
+
+    @property
+    def depends_on_strides(self) -> bool:
+        """Whether the graph could compute other values from inputs with other strides."""
+        return self.reads_addresses or not self.written.isdisjoint(self._perhaps_copied)
+
+    def _follow(self, module: GraphModule, arguments: Sequence[Origin | None]) -> list[Any]:
+        origins: dict[Node, Any] = dict(
+            zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True)
+        )
+        for node in module.graph.nodes:
+            if node.target is operator.getitem:
+                whole = origins[node.args[0]]
+                origins[node] = whole[node.args[1]] if isinstance(whole, list) else whole
+            elif getattr(node.target, "__name__", None) in _REGIONS:
+                body, *operands = (value for value in node.args if isinstance(value, Node))
+                inner = module.get_submodule(str(body.target))
+                assert isinstance(inner, GraphModule)
+                origins[node] = self._follow(inner, [origins[value] for value in operands])
+            elif node.op != "placeholder":
+                origins[node] = self._origin_of(node, origins)
+        produced: Any = module.graph.output_node().args[0]
+        return [origins.get(value) for value in torch.utils._pytree.tree_leaves(produced)]
+
+    def _origin_of(self, node: Node, origins: dict[Node, Any]) -> Origin:
+        aliased = [(origins[operand], is_write) for operand, is_write in _aliased_operands(node)]
+        self.written.update(origin.owner for origin, is_write in aliased if is_write)
+        target: Any = node.target
+        if not aliased or not any(result.alias_info for result in target._schema.returns):
+            return Origin(node)
+        origin, is_write = aliased[0]
+        if target.overloadpacket in _VIEW_OR_COPY or node.kwargs.get("memory_format"):
+            self._perhaps_copied.add(origin.owner)
+        return Origin(origin.owner, origin.is_view or not is_write)
+
+
+def _aliased_operands(node: Node) -> Iterator[tuple[Node, bool]]:
+    """The operands that an op views or writes, and for each whether it writes."""
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return
+    parameters = node.target._schema.arguments
+    given = dict(zip((p.name for p in parameters), node.args, strict=False)) | dict(node.kwargs)
+    for parameter in parameters:
+        if parameter.alias_info is not None:
+            for operand in torch.utils._pytree.tree_leaves(given.get(parameter.name)):
+                if isinstance(operand, Node):
+                    yield operand, parameter.alias_info.is_write

@@ -1,0 +1,106 @@
+"""Calls that differ from the examples in ways that export does not record."""
+
+import pytest
+import torch
+from small_models import Model, assert_same_call, both_kinds_of_backend, compiled_and_eager
+from torch import nn
+from torch.nn.functional import avg_pool3d, max_pool2d
+from torch.testing import assert_close
+from torch.testing._internal.two_tensor import TwoTensor
+
+from torch_mlir_pooling import InputError, compile
+
+HALF = {"atol": 0.03, "rtol": 0.03}
+
+
+def mixed(self, x):
+    y = self.linear(x)
+    return max_pool2d(y[0], 2), avg_pool3d(y, 2), x.to(y.dtype)
+
+
+@both_kinds_of_backend
+@pytest.mark.parametrize("compiled_under_autocast", [False, True])
+def test_autocast_is_that_of_the_call(backend, compiled_under_autocast):
+    model = Model(mixed, linear=nn.Linear(4, 4), dropout=nn.Dropout()).eval()
+    x = torch.randn(1, 2, 2, 4, 4)
+    with torch.autocast("cpu", enabled=compiled_under_autocast):
+        compiled, eager = compiled_and_eager(model, x, backend=backend, pools=2)
+    for enabled in (True, False, True):
+        with torch.autocast("cpu", enabled=enabled):
+            assert_same_call(compiled, eager, x, **HALF)
+
+
+@both_kinds_of_backend
+def test_autocast_of_an_exported_program_and_inside_a_model(backend):
+    def forward(self, x):
+        with torch.autocast("cpu"):
+            return avg_pool3d(x, 2)
+
+    x = torch.randn(1, 2, 2, 4, 4).bfloat16()
+    assert_same_call(*compiled_and_eager(Model(forward), x, backend=backend), x)
+    compiled = compile(torch.export.export(nn.AvgPool3d(2), (x,)), backend=backend)
+    with torch.autocast("cpu"):
+        assert_same_call(compiled, nn.AvgPool3d(2), x)
+
+
+def test_a_later_trace_has_the_mode_in_which_the_model_was_compiled():
+    model, x = nn.Sequential(nn.MaxPool2d(2), nn.Dropout()).eval(), torch.randn(1, 2, 8, 8)
+    compiled = compile(model, x)
+    model.train()
+    with torch.autocast("cpu"):
+        assert_close(compiled(x), max_pool2d(x, 2))
+    assert model[1].training
+
+
+def by_address(self, x):
+    return max_pool2d(x, 2).as_strided((3, 3), (1, 2)), x.as_strided((3,), (2,))
+
+
+def through_contiguous(self, x):
+    pooled = max_pool2d(x, 2)
+    pooled.contiguous().mul_(2)
+    return pooled
+
+
+def through_reshape(self, x):
+    x.reshape(-1).add_(1)
+    return max_pool2d(x, 2)
+
+
+def by_asking(self, x):
+    return max_pool2d(x if x.is_contiguous() else -x, 2)
+
+
+@both_kinds_of_backend
+@pytest.mark.parametrize("forward", [by_address, through_contiguous, through_reshape, by_asking])
+def test_what_observes_strides_sees_those_of_the_call(backend, forward):
+    x = torch.randn(2, 3, 4, 4)
+    compiled, eager = compiled_and_eager(Model(forward), x, backend=backend)
+    for layout in (torch.channels_last, torch.contiguous_format):
+        assert_same_call(compiled, eager, x.contiguous(memory_format=layout))
+
+
+def test_a_model_that_cannot_observe_strides_is_compiled_once():
+    model = nn.Sequential(nn.Conv2d(3, 3, 1), nn.ReLU(True), nn.MaxPool2d(2), nn.Flatten())
+    x = torch.randn(2, 3, 4, 4)
+    compiled, eager = compiled_and_eager(model, x)
+    assert_same_call(compiled, eager, x.contiguous(memory_format=torch.channels_last))
+    assert len(compiled._variants) == 1
+
+
+@both_kinds_of_backend
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested")
+def test_unusual_tensors(backend):
+    x = torch.randn(2, 3, 4, 4)
+    compiled = compile(nn.MaxPool2d(2), x, backend=backend)
+    for tensor in (x, torch._neg_view(x), torch._efficientzerotensor(x.shape), nn.Parameter(x)):
+        assert_close(compiled(tensor), max_pool2d(tensor.detach().clone(), 2))
+    for tensor, message in (
+        (torch._subclasses.FakeTensorMode().from_tensor(x), "is a FakeTensor"),
+        (TwoTensor(x, x), "is a TwoTensor"),
+        (torch.nested.nested_tensor(list(x)), "is a nested tensor"),
+        (x.to_sparse(), "sparse_coo"),
+        (x.numpy(), "is a ndarray, but must be a tensor"),
+    ):
+        with pytest.raises(InputError, match=message):
+            compiled(tensor)
