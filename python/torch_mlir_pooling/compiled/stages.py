@@ -10,6 +10,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 from torch_mlir import ir
 
+from ..conv3d_pass.decomposition import decompose_conv3d
 from ..errors import InputError
 from ..interface.operands import Executable
 from ..pooling_pass.lowering import lower_pooling
@@ -30,6 +31,8 @@ def lower(module: ir.Module, to_backend: str, options: Options, form: Form = "li
         report = lower_pooling(
             module, strategy=options.strategy, strict=True, target=options.pooling_target
         )
+    with _stage("decompose conv3d", module, options):
+        decompose_conv3d(module)
     with _stage("lower other ops", module, options):
         passes = to_backend if form == "torch" else f"{to_backend},{BACKEND_TO_LINALG}"
         run_passes(module, passes, "torch-mlir's lowering of the other ops")
