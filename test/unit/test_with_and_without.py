@@ -8,7 +8,7 @@ import torch_mlir.fx
 from torch.nn import functional
 
 from e2e.onnx_sweep import run_onnx_runtime
-from torch_mlir_pooling import lower_pooling
+from torch_mlir_pooling import compile, lower_pooling
 from torch_mlir_pooling.backends import refbackend
 from torch_mlir_pooling.model_import.onnx_model import load, to_module
 from torch_mlir_pooling.toolchain.pipeline import (
@@ -52,6 +52,7 @@ def image_to_image(body):
 
 
 IMAGE = (1, 2, 4, 4)
+LOST_SHAPE = "<int64[4] sizes = {-1, 2, 4, 4}, int64[1] rank = {4}>"
 ONNX_MODELS = {
     "loop": (image_to_image(loop("y", "x", f"y_b = {BLUR}(y_a)")), IMAGE, 1),
     "nested loops among pools": (
@@ -105,12 +106,11 @@ ONNX_MODELS = {
         (3, 32),
         1,
     ),
-    "reshape to a shape that ONNX cannot follow": (
-        f"""g (float[N,32] x) => (float[N,3,2,2] y)
-            <int64[3] tail = {{4, 8, 8}}, int64[1] two = {{2}},
-             float[3,2,1,1] w = {{1, 2, 3, 4, 5, 6}}> {{
-            batch = Shape<end=1>(x) half = Div(tail, two) shape = Concat<axis=0>(batch, half)
-            r = Reshape(x, shape) p = {HALVE}(r) y = Conv(p, w) }}""",
+    "an op that needs the sizes which ONNX loses at a reshape": (
+        f"""g (float[N,32] x) => (float[A,B,C,D] y) {LOST_SHAPE} {{
+            ones = ConstantOfShape<value = int64[1] {{1}}>(rank)
+            shape = Mul(sizes, ones) r = Reshape(x, shape)
+            p = {HALVE}(r) y = SpaceToDepth<blocksize=2>(p) }}""",
         (3, 32),
         1,
     ),
@@ -127,6 +127,19 @@ def test_onnx_models(name):
     model, x = onnx_model(text), normal(*shape)
     wanted = run_onnx_runtime(model, {"x": x})
     same_with_and_without(lambda: to_module(load(model)), ONNX_TO_BACKEND, [x], wanted, pools)
+
+
+@pytest.mark.parametrize("backend", ["refbackend", "iree"])
+def test_sizes_that_nothing_can_find_stay_dynamic(backend):
+    model = onnx_model("""g (float[N,C,H,W] x) => (float[A,B,D,E] y, int64[F,G,I,J] i) {
+        r = Neg(x)
+        first = Transpose<perm=[0,3,1,2]>(r)
+        p = AveragePool<kernel_shape=[3,2], strides=[2,2], auto_pad="SAME_LOWER">(first)
+        y, i = MaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(p) }""")
+    compiled, x = compile(model, backend=backend), normal(2, 9, 6, 3)
+    assert len(compiled.report) == 2
+    for found, wanted in zip(compiled(x), run_onnx_runtime(model, {"x": x}), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-6)
 
 
 @pytest.mark.parametrize(("pool", "steps"), [(BLUR, 1), ("MaxPool<kernel_shape=[2,1]>", 0)])

@@ -35,20 +35,15 @@ class Bridge:
     """The builtin side of one candidate's operands. It emits each tensor and each size once."""
 
     def __init__(self, candidate: Candidate) -> None:
+        self._candidate = candidate
         self._tensors: dict[ir.Value, ir.Value] = {}
         self._sizes: dict[Dimension | Integer | Item, Size] = {}
-        # A folded neighbour's result must not be kept alive for the sake of its shape.
-        self._same_length: dict[object, Dimension] = {}
-        for given, folded in zip(candidate.given, candidate.operands, strict=True):
-            for position, dimension in enumerate(given.order):
-                moved = Dimension(folded.value, folded.order.index(dimension))
-                self._same_length[Dimension(given.value, position)] = moved
 
     def emit_sizes(self, tree: T) -> T:
         """Emit the run-time sizes that `tree` mentions, and return it in terms of those."""
         for handle in symbols_in(tree):
             if handle not in self._sizes:
-                self._sizes[handle] = self._emit_size(self._same_length.get(handle, handle))
+                self._sizes[handle] = self._emit_size(handle)
         return substitute(tree, self._sizes)
 
     def operand(self, port: Port, shape: Shape | None) -> Tensor:
@@ -63,8 +58,9 @@ class Bridge:
 
     def _emit_size(self, handle: Dimension | Integer | Item) -> Size:
         match handle:
-            case Dimension(value, position):
-                return symbol(tensor.dim(self._builtin(value), index(position)))
+            case Dimension():
+                read = self._candidate.past_neighbours(handle)
+                return symbol(tensor.dim(self._builtin(read.tensor), index(read.position)))
             case Item(value, position):
                 item = tensor.extract(self._builtin(value), [index(position)])
                 return as_size(convert(item, _element(value), Element.I64))

@@ -7,6 +7,7 @@ from torch_mlir import ir
 from ..description.pooling import Pooling
 from ..description.rules import Rules
 from ..emitters.linalg.tensors import Order
+from .torch_values import Dimension
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class Candidate:
     results: tuple[Port, ...]
     before: tuple[ir.Operation, ...] = ()
     after: tuple[ir.Operation, ...] = ()
+
+    def past_neighbours(self, dimension: Dimension) -> Dimension:
+        """The same length, read where it does not keep a folded neighbour's result alive."""
+        for given, folded in zip(self.given, self.operands, strict=True):
+            if given.value == dimension.tensor:
+                return Dimension(folded.value, folded.order.index(given.order[dimension.position]))
+        return dimension
 
 
 def result_ports(op: ir.Operation, pooling: Pooling, order: Order) -> tuple[Port, ...]:

@@ -20,6 +20,7 @@ from .candidates import Candidate, Port
 from .dequantization import fold_quantization, fold_quantized_types
 from .permutes import fold_permutes
 from .recognition import is_pooling, recognise
+from .refinement import has_lost_its_sizes, with_sizes_stated
 from .torch_values import is_read, name_of, producer
 from .writes import Writes
 
@@ -117,7 +118,11 @@ def _emit(candidate: Candidate, plan: LoweringPlan) -> list[ir.Value]:
         operands.append(bridge.operand(candidate.operands[1], None))
     order = candidate.results[0].order
     results = emit_lowering(pooling, plan, operands, order, rules, _context(candidate.op))
-    return list(map(_in_place_of, candidate.results, results, pooling.result_elements))
+    values = list(map(_in_place_of, candidate.results, results, pooling.result_elements))
+    if has_lost_its_sizes(candidate):
+        pairs = zip(values, candidate.results, strict=True)
+        return [with_sizes_stated(value, port, candidate) for value, port in pairs]
+    return values
 
 
 def _context(op: ir.Operation) -> str:

@@ -1,0 +1,66 @@
+"""Letting torch-mlir's shape refinement see through the code that replaces an ONNX pooling.
+
+ONNX often loses every size at a `Reshape` whose shape is computed. torch-mlir finds them again
+later, and some of its lowerings need them, but it can follow only Torch ops. So the result passes
+through a view that changes nothing, whose sizes are Torch arithmetic on those of the input.
+"""
+
+import functools
+from collections.abc import Callable
+
+from torch_mlir import ir
+from torch_mlir.dialects import torch
+
+from ..description.sizes import Expr, Size, symbols_in
+from ..emitters.linalg.tensors import physical
+from .candidates import Candidate, Port
+from .onnx_operators import onnx_opset
+from .torch_values import Dimension, producer
+
+
+def _select(condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:
+    difference = torch.aten_sub_int(if_true, if_false)
+    return torch.aten_add_int(
+        if_false, torch.aten_mul_int(torch.aten_Int_bool(condition), difference)
+    )
+
+
+_BUILDERS: dict[str, Callable[..., ir.Value]] = {
+    "+": torch.aten_add_int,
+    "-": torch.aten_sub_int,
+    "*": torch.aten_mul_int,
+    "//": torch.aten_floordiv_int,
+    "<=": torch.aten_le_int,
+    "min": torch.prim_min_int,
+    "max": torch.prim_max_int,
+    "select": _select,
+}
+
+
+def has_lost_its_sizes(candidate: Candidate) -> bool:
+    """A tensor inside an ONNX model nearly always has a number of channels that can be known."""
+    pooling = candidate.pooling
+    return (
+        onnx_opset(candidate.op) is not None
+        and producer(candidate.operands[0].value) is not None
+        and any(isinstance(size, Expr) for size in pooling.batch[1:])
+        and pooling.axes[0].sliding is not None
+        and all(isinstance(handle, Dimension) for handle in symbols_in(pooling.result_shape))
+    )
+
+
+def with_sizes_stated(value: ir.Value, port: Port, candidate: Candidate) -> ir.Value:
+    """A view of `value`, which takes the place of `port`."""
+
+    @functools.cache
+    def emit(size: Size) -> ir.Value:
+        if isinstance(size, int):
+            return torch.ConstantIntOp(size).result
+        if size.operator == "symbol":
+            dimension = candidate.past_neighbours(size.operands[0])
+            return torch.aten_size_int(dimension.tensor, emit(dimension.position))
+        return _BUILDERS[size.operator](*map(emit, size.operands))
+
+    sizes = [emit(size) for size in physical(candidate.pooling.result_shape, port.order)]
+    shape = torch.prim_ListConstruct(ir.Type.parse("!torch.list<int>"), sizes)
+    return torch.aten_view(value.type, value, shape)
