@@ -5,6 +5,7 @@ import onnx
 import onnx.parser
 import pytest
 from onnx import AttributeProto, helper, numpy_helper
+from onnxruntime import quantization
 
 from e2e.onnx_sweep import run_onnx_runtime
 from torch_mlir_pooling import (
@@ -197,6 +198,62 @@ def test_every_qoperator():
     }""")
     x = stored("uint8", 1, 2, 4, 4)
     agrees(model, ["QLinearGlobalAveragePool", "MaxPool"], {"x": x, "c": x % 2 == 0}, atol=1)
+
+
+def residual_network(rank):
+    """A ResNet in small, with `rank` spatial axes."""
+    window = f"kernel_shape={[3] * rank}, pads={[1] * 2 * rank}"
+    model = parse(f"""g (float{[1, 3] + [8] * rank} x) => (float[1,5] y) {{
+        stem = Conv<{window}>(x, w0, b0)
+        active = Relu(stem)
+        pooled = MaxPool<{window}, strides={[2] * rank}>(active)
+        branch = Conv<{window}>(pooled, w1, b1)
+        joined = Add(branch, pooled)
+        blurred = AveragePool<kernel_shape={[2] * rank}>(joined)
+        mean = GlobalAveragePool(blurred)
+        flat = Flatten(mean)
+        y = Gemm<transB=1>(flat, w2, b2) }}""")
+    del model.opset_import[1:]
+    for number, shape in enumerate([(8, 3, *[3] * rank), (8, 8, *[3] * rank), (5, 8)]):
+        for name, value in ((f"w{number}", normal(*shape) / 8), (f"b{number}", normal(shape[0]))):
+            model.graph.initializer.append(numpy_helper.from_array(value, name))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("rank", "activations", "per_channel", "backend"),
+    [
+        (2, "QUInt8", False, "refbackend"),
+        (2, "QInt8", True, "refbackend"),
+        (3, "QUInt8", True, "refbackend"),
+        (3, "QUInt8", False, "iree"),
+    ],
+)
+def test_a_resnet_from_the_qoperator_quantizer(rank, activations, per_channel, backend, tmp_path):
+    feed = {"x": normal(1, 3, *[8] * rank)}
+
+    class Samples(quantization.CalibrationDataReader):
+        def __init__(self):
+            self.feeds = iter([feed])
+
+        def get_next(self):
+            return next(self.feeds, None)
+
+    onnx.save(residual_network(rank), tmp_path / "float.onnx")
+    quantization.quantize_static(
+        tmp_path / "float.onnx",
+        tmp_path / "int8.onnx",
+        Samples(),
+        quant_format=quantization.QuantFormat.QOperator,
+        activation_type=quantization.QuantType[activations],
+        per_channel=per_channel,
+        reduce_range=True,  # or ONNX Runtime's own products saturate on some CPUs
+    )
+    model = onnx.load(tmp_path / "int8.onnx")
+    assert {"QLinearConv", "QLinearAdd", "QGemm"} <= {node.op_type for node in model.graph.node}
+    (step,) = (t for t in model.graph.initializer if t.name == "y_scale")
+    pools = ["MaxPool", "QLinearAveragePool", "QLinearGlobalAveragePool"]
+    agrees(model, pools, feed, atol=1.01 * numpy_helper.to_array(step), backend=backend)
 
 
 @pytest.mark.parametrize("opset", [17, 19])
