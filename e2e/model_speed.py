@@ -1,52 +1,132 @@
-"""Time whole models under torch.compile, beside eager and Inductor."""
+"""Time whole models on each route inside PyTorch, beside eager and Inductor."""
 
+import argparse
+import copy
 import statistics
+import subprocess
+import sys
 import time
 
 import torch
 
 from torch_mlir_pooling.cli.torch_subjects import torchvision_model
 
-from .benchmark.timing import THREADS
+from .benchmark.timing import THREADS, microseconds
 from .tables import Table
 
 _MODELS = {"s3d": (1, 3, 16, 224, 224), "googlenet": (8, 3, 224, 224)}
-_ROUNDS = 9
 
 
-def _milliseconds(name: str, shape) -> dict[str, float]:
-    model, x, reports = torchvision_model(name), torch.randn(shape), []
-    ours = {"on_report": reports.append}
-    contenders = {
-        "eager": model,
-        "ours": torch.compile(model, backend="mlir_pooling", options=ours),
-        "Inductor": torch.compile(model),
-        "ours with Inductor": torch.compile(
-            model, backend="mlir_pooling", options=ours | {"inductor": True}
-        ),
-    }
-    wanted = model(x)
-    for run in contenders.values():
-        torch.testing.assert_close(run(x), wanted, rtol=1e-3, atol=1e-3 * wanted.abs().max().item())
-    assert len(reports) == 2 and all(reports), reports
-    times = {key: [] for key in contenders}
-    for _ in range(_ROUNDS):
-        for key, run in contenders.items():
-            start = time.perf_counter()
-            run(x)
-            times[key].append(time.perf_counter() - start)
-    return {key: statistics.median(values) * 1e3 for key, values in times.items()}
+def _on_route(route: str, model):
+    def must_pool(report):
+        assert report and not report.skipped, report
+
+    if route == "eager":
+        return model
+    if route == "Inductor":
+        return torch.compile(model)
+    if route == "accelerate":
+        from torch_mlir_pooling import accelerate
+
+        return accelerate(copy.deepcopy(model))
+    options = {"on_report": must_pool, "inductor": route == "with Inductor"}
+    return torch.compile(model, backend="mlir_pooling", options=options)
+
+
+def _forward(run, x):
+    with torch.no_grad():
+        return run(x)
+
+
+def _step(run, x):
+    """Forward and backward. Evaluation mode keeps dropout from making the gradients differ."""
+    loss = run(x).square().mean()
+    return torch.autograd.grad(loss, list(run.parameters()), allow_unused=True)[0]
+
+
+def _compare(work, routes: list[str], names: list[str], rounds: int) -> None:
+    """Milliseconds on each route, and how many times as fast as the first route that is."""
+    table = Table(["model", *(route.rjust(12) for route in routes)], first_width=10)
+    for name in names:
+        model, x = torchvision_model(name), torch.randn(_MODELS[name])
+        runs, wanted = [_on_route(route, model) for route in routes], work(model, x)
+        for run in runs:
+            margin = 1e-2 if work is _step else 1e-3
+            torch.testing.assert_close(
+                work(run, x), wanted, rtol=margin, atol=margin * wanted.abs().max().item()
+            )
+        times = [[] for _ in runs]
+        for _ in range(rounds):
+            for run, found in zip(runs, times, strict=True):
+                start = time.perf_counter()
+                work(run, x)
+                found.append(time.perf_counter() - start)
+        medians = list(map(statistics.median, times))
+        table.row(name, *(f"{t * 1e3:.0f} ({medians[0] / t:.2f}x)" for t in medians))
+
+
+def inference(names):
+    _compare(_forward, ["eager", "accelerate", "torch.compile"], names, rounds=9)
+
+
+def inductor(names):
+    _compare(_forward, ["Inductor", "with Inductor"], names, rounds=9)
+
+
+def training(names):
+    _compare(_step, ["eager", "accelerate"], names, rounds=5)
+
+
+def first_call(route: str, name: str) -> None:
+    """Print the seconds from `torch.compile` to the first result."""
+    torch.set_num_threads(THREADS)
+    model, x = torchvision_model(name), torch.randn(_MODELS[name])
+    start = time.perf_counter()
+    _forward(_on_route(route, model), x)
+    print(time.perf_counter() - start)
+
+
+def warm_start(names):
+    def seconds(route, name):
+        script = f"from e2e.model_speed import first_call; first_call({route!r}, {name!r})"
+        return float(subprocess.check_output([sys.executable, "-c", script]))
+
+    table = Table(["model", "Inductor", "with Inductor", "ratio"], first_width=10)
+    for name in names:
+        # The first process fills the cache, if `inductor` has not.
+        plain, ours = (
+            min(seconds(route, name) for _ in range(2)) for route in ("Inductor", "with Inductor")
+        )
+        table.row(name, f"{plain:.1f} s", f"{ours:.1f} s", f"{ours / plain:.2f}")
 
 
 @torch.no_grad()
+def small_call(names):
+    import torch_mlir_pooling as ours
+
+    x, pool = torch.randn(1, 1, 4, 4), torch.nn.MaxPool2d(2)
+    calls = {
+        "eager": pool,
+        "functional": lambda x, function=ours.functional.max_pool2d: function(x, 2),
+        "accelerate": _on_route("accelerate", pool),
+        "compile": ours.compile(pool, x),
+    }
+    for call in calls.values():
+        assert torch.equal(call(x), pool(x))
+    times = (microseconds(lambda call=call: call(x)) for call in calls.values())
+    Table(["call", *calls], first_width=10).row("4x4", *(f"{t:.1f} us" for t in times))
+
+
 def main() -> None:
+    parts = {f.__name__: f for f in (inference, training, inductor, warm_start, small_call)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--models", nargs="+", choices=_MODELS, default=_MODELS)
+    arguments = parser.parse_args()
     torch.set_num_threads(THREADS)
-    columns = ["eager", "ours", "Inductor", "ours with Inductor"]
-    table = Table(["model", *columns, "eager / ours", "Inductor / ours with it"], first_width=10)
-    for name, shape in _MODELS.items():
-        found = _milliseconds(name, shape)
-        ratios = found["eager"] / found["ours"], found["Inductor"] / found["ours with Inductor"]
-        table.row(name, *(f"{found[key]:.0f}" for key in columns), *(f"{r:.2f}" for r in ratios))
+    for part in arguments.parts:
+        print(f"\n{part}")
+        parts[part](arguments.models)
 
 
 if __name__ == "__main__":

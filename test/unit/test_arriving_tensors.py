@@ -153,7 +153,12 @@ def test_a_quantized_tensor_made_in_the_graph(route, name):
         stored = torch.quantize_per_tensor(x, 0.05, 128, torch.quint8)
         return getattr(functional, name)(stored, 2).dequantize()
 
-    assert_close(route(function, IMAGE)(IMAGE), function(IMAGE), rtol=0, atol=0)
+    reports = []
+    options = {"on_report": reports.append, "inductor": name == "avg_pool2d"}
+    run = native(function, IMAGE) if route is native else dynamo(function, **options)
+    assert_close(run(IMAGE), function(IMAGE), rtol=0, atol=0)
+    (entry,) = (reports[0] if reports else run.report).skipped
+    assert "quantized tensor" in entry.reason
 
 
 def test_results_and_gradients_have_the_strides_of_eager():

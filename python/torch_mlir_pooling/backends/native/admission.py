@@ -8,13 +8,13 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
+from torch.nn import Parameter
 
 from . import torch_internals as internals
 from .fallbacks import Declined
 from .torch_internals import is_ordinary, is_thread_ordinary
-
-_TENSOR_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def plain_key(values: Sequence[Any]) -> Hashable | None:
@@ -23,11 +23,14 @@ def plain_key(values: Sequence[Any]) -> Hashable | None:
         return None
     key: list[Hashable] = []
     for value in values:
-        if type(value) in _TENSOR_TYPES:
+        kind = type(value)
+        if kind is int:
+            key.append(value)
+        elif kind is Tensor or kind is Parameter:
             if not is_ordinary(value) or (value.requires_grad and torch.is_grad_enabled()):
                 return None
             key += value.shape, value.stride(), value.dtype
-        elif isinstance(value, torch.Tensor):
+        elif issubclass(kind, Tensor):
             return None
         else:
             # A list has no hash, and 2.0 equals 2 although PyTorch takes only one of them.
@@ -46,7 +49,7 @@ def admit(name: str, values: Sequence[Any]) -> list[Any]:
 
 def require_usable(tensor: object) -> None:
     """Raise `Declined` unless our kernels or operators can take this tensor here."""
-    if not isinstance(tensor, torch.Tensor) or type(tensor) not in _TENSOR_TYPES:
+    if not isinstance(tensor, Tensor) or type(tensor) not in (Tensor, Parameter):
         raise Declined(f"an input is a {type(tensor).__name__}, not a plain tensor")
     if internals.is_tracing():
         raise Declined("the call is being traced")
@@ -60,7 +63,7 @@ def require_usable(tensor: object) -> None:
         raise Declined(f"an input is a quantized tensor of {tensor.dtype}")
     if not internals.is_ordinary_or_lazy(tensor):
         raise Declined("an input is sparse, nested, wrapped or otherwise not plain memory")
-    if forward_ad.unpack_dual(tensor).tangent is not None:
+    if forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
         raise Declined("an input has a forward-mode tangent")
 
 
@@ -73,23 +76,23 @@ def needs_dispatcher(values: Sequence[Any]) -> bool:
 
 def resolved(values: Sequence[Any]) -> tuple[Hashable, list[Any]]:
     """Admitted values with their lazy negations and zeros written out, and the key for those."""
-    ready = [_resolve(value) if isinstance(value, torch.Tensor) else value for value in values]
+    ready = [_resolve(value) if isinstance(value, Tensor) else value for value in values]
     key: list[Hashable] = []
     for value in ready:
-        is_tensor = isinstance(value, torch.Tensor)
+        is_tensor = isinstance(value, Tensor)
         key += (value.shape, value.stride(), value.dtype) if is_tensor else (repr(value),)
     return tuple(key), ready
 
 
-def _resolve(tensor: torch.Tensor) -> torch.Tensor:
+def _resolve(tensor: Tensor) -> Tensor:
     if internals.is_zero_tensor(tensor):
         return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
     return tensor.resolve_neg()
 
 
-def _tensors(values: Sequence[Any]) -> list[torch.Tensor]:
-    return [value for value in values if isinstance(value, torch.Tensor)]
+def _tensors(values: Sequence[Any]) -> list[Tensor]:
+    return [value for value in values if isinstance(value, Tensor)]
 
 
 def _autocast_widens(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.is_floating_point() and value.itemsize < 4
+    return isinstance(value, Tensor) and value.is_floating_point() and value.itemsize < 4

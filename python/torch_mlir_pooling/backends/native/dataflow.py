@@ -1,6 +1,7 @@
 """What an FX graph does with a value: whether it writes to it, views it or only returns it."""
 
 import operator
+import re
 from typing import Any
 
 import torch
@@ -9,6 +10,9 @@ from torch.fx import Graph, GraphModule, Node
 from .torch_internals import HigherOrderOperator, OpOverload, schema_of
 
 _aten = torch.ops.aten
+# These match ATen's ops and the functions that Dynamo records, but not `quantized_decomposed`.
+_QUANTIZES = re.compile(r"(^aten\.|^|method )(quantize_per_|_make_per_\w+_quantized_tensor)")
+_UNQUANTIZES = re.compile(r"dequantize|int_repr|size")
 
 
 def writes_between(first: Node, last: Node) -> bool:
@@ -19,6 +23,17 @@ def writes_between(first: Node, last: Node) -> bool:
             return True
         node = node.next
     return False
+
+
+def quantized_values(graph: Graph) -> set[Node]:
+    """The nodes that will be quantized tensors, which the tracers record as float32 ones."""
+    found: set[Node] = set()
+    for node in graph.nodes:
+        name = str(node.target)
+        follows_one = not found.isdisjoint(node.all_input_nodes) and not _UNQUANTIZES.search(name)
+        if follows_one or _QUANTIZES.search(name):
+            found.add(node)
+    return found
 
 
 def is_only_returned(root: GraphModule, value: Node) -> bool:

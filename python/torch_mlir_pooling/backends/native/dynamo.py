@@ -7,6 +7,7 @@ from torch.fx import GraphModule
 
 from ...errors import InputError
 from . import compiler_internals as internals
+from .dataflow import quantized_values
 from .eager_habits import contiguous_after_max_pool1d, relu_in_place
 from .graph import replace_pooling_as_traced
 
@@ -27,11 +28,12 @@ def backend(
     # `torch.compile` refuses a mode together with options, so a mode alone must ask for Inductor.
     uses_inductor = others.pop("inductor", mode is not None)
     contiguous_after_max_pool1d(graph)
-    if uses_inductor:
+    # Inductor would read a quantized tensor as the float32 one that was traced.
+    if uses_inductor and not quantized_values(graph.graph):
         from .inductor import compile_with_inductor
 
         return compile_with_inductor(graph, example_inputs, mode, others, on_report)
-    if others:
+    if others and not uses_inductor:
         raise InputError(
             f"mlir_pooling has no option {next(iter(others))!r}: it takes inductor and on_report, "
             'and Inductor\'s own options beside "inductor": True'

@@ -26,7 +26,8 @@ def read_arguments(name: str, arguments: Sequence[Any]) -> list[Any]:
 
     Anything but the usual types is declined, so that PyTorch's own parser judges it.
     """
-    rank, read = aten.OPS[name][1], []
+    rank = aten.OPS[name][1]
+    read: list[Any] = []
     for (parameter, kind), value in zip(_parameters(name), arguments, strict=True):
         if kind == "List[int]" and _is_integer(value):
             read.append((int(value),) * rank)
@@ -61,7 +62,7 @@ def _parameters(name: str) -> list[tuple[str, str]]:
 
 
 def _is_integer(value: object) -> bool:
-    return type(value) is int or (isinstance(value, numbers.Integral) and type(value) is not bool)
+    return not isinstance(value, bool) and isinstance(value, numbers.Integral)
 
 
 def _is_integer_list(value: object) -> bool:

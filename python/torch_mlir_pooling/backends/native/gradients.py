@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import torch
 
 from ...frontends import aten
+from .fallbacks import Declined
 
 # Runs the ATen op of this name on these arguments.
 Pool: TypeAlias = Callable[..., Sequence[torch.Tensor]]
@@ -25,6 +26,8 @@ def in_differentiable_ops(pool: Pool, name: str, arguments: Sequence[Any]) -> li
     if aten.OPS[name][1] > 1:
         return [pool(f"{name}_with_indices", *arguments)[0]]
     named = _by_name(name, arguments)
+    if named["self"].dim() not in (2, 3):
+        raise Declined("the input must have rank 2 or 3")
     for parameter, height in _ONE_ROW.items():
         # An empty stride stands for the kernel's size, in any rank.
         if named.get(parameter):

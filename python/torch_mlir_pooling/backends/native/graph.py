@@ -14,7 +14,7 @@ from ...model_import.fx_graphs import pooling_name, restore_global_pooling
 from ...model_import.locations import location_of
 from ...planner.kernels.choice import check_strategy
 from ...report import Entry, Report, entry_for
-from .dataflow import allow_any_layout, is_only_returned
+from .dataflow import allow_any_layout, is_only_returned, quantized_values
 from .fx_calls import Site, read_site
 from .launch import kernel_of
 from .layouts import layout_for
@@ -54,13 +54,14 @@ class _Rewrite:
         entries = []
         for module in graph_modules(root):
             restore_global_pooling(module)
+            quantized = quantized_values(module.graph)
             for node in list(module.graph.nodes):
                 if name := pooling_name(node.target):
-                    entries.append(self._replace(root, node, name))
+                    entries.append(self._replace(root, node, name, node in quantized))
             module.recompile()
         return Report(entries)
 
-    def _replace(self, root: GraphModule, node: Node, name: str) -> Entry:
+    def _replace(self, root: GraphModule, node: Node, name: str, is_quantized: bool) -> Entry:
         full_name, location = f"torch.aten.{name}", location_of(node)
         try:
             site = read_site(node, name)
@@ -78,6 +79,9 @@ class _Rewrite:
         with node.graph.inserting_before(node):
             _rewire(site, self.insert(node.graph, op, site.values))
         _erase_unused(node, *site.fused[:1])
+        if is_quantized:
+            # The op stays ours, since it finds the ATen op that takes such a tensor.
+            return Entry(full_name, location, None, "its input is a quantized tensor")
         fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in site.fused]
         return entry_for(full_name, location, pooling, plan.kernel, plan.reason, fused)
 

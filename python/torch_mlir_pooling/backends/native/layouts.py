@@ -48,7 +48,7 @@ def dense_strides(shape: Sequence[Any], channels_last: bool) -> tuple[Any, ...]:
     strides, step = list(shape), 1
     for dimension in reversed(dimensions):
         strides[dimension] = step
-        step = step * torch.sym_max(shape[dimension], 1)  # type: ignore[no-untyped-call]
+        step = step * torch.sym_max(shape[dimension], 1)
     return tuple(strides)
 
 

@@ -94,8 +94,8 @@ def _under_vmap(name: str, info: Any, mapped: Sequence[Any], *arguments: Any) ->
             stacked[parameter] = tensor[:, : (*leading, 1)[1]].flatten(0, 1)
         else:
             stacked[parameter] = tensor.flatten(0, len(leading) - 1)
-    results = _as_returned([r.unflatten(0, leading) for r in pool(name, *stacked.values())])
-    return results, 0
+    results = pool(name, *stacked.values())
+    return _as_returned([torch.unflatten(result, 0, leading) for result in results]), 0
 
 
 def _define_twin(name: str) -> None:
@@ -104,7 +104,7 @@ def _define_twin(name: str) -> None:
     parameters = ", ".join(f"{_SCHEMA_TYPES[str(p.type)]} {p.name}" for p in schema.arguments)
     _library.define(f"{name}({parameters}) -> ({', '.join(['Tensor'] * len(schema.returns))})")
     twin = f"mlir_pooling::{name}"
-    torch.library.register_vmap(twin, functools.partial(_under_vmap, name), lib=_library)  # type: ignore[no-untyped-call]
+    torch.library.register_vmap(twin, functools.partial(_under_vmap, name), lib=_library)
     _library.impl(name, functools.partial(_on_cpu, name), "CPU")
     if gradients.has_formula(name):
         backward = functools.partial(gradients.backward, _pool_or_fall_back, name)
