@@ -104,6 +104,8 @@ POOLS = [
         (1, 9, 6, 2),
     ),
     (Pool("average", "NCTDHW", kernel=2), (1, 2, 3, 3, 3, 4)),
+    (Pool("max", "NDHWC", kernel=(2, 3, 3), padding=1), (1, 3, 4, 4, 24)),
+    (Pool("average", "NCWH", kernel=4, stride=2, padding=1), (1, 48, 10, 12)),
     (Pool("average", "NHWC"), (2, 5, 6, 3)),
     (Pool("average", "CHWN", output_size=(3, 4)), (2, 7, 9, 3)),
 ]

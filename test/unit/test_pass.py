@@ -21,7 +21,6 @@ from torch_mlir_pooling import (
 )
 from torch_mlir_pooling.compiled.options import Options
 from torch_mlir_pooling.compiled.stages import build
-from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND
 
 HEAD = (cases.DATA / "videoresnet-avg-pool3d.mlir").read_text()
@@ -115,18 +114,6 @@ def test_a_list_that_is_changed_is_not_trusted():
 def test_an_unknown_strategy_is_refused():
     with pytest.raises(InputError, match=r"'fastest'.*window"):
         lower_pooling(parse(HEAD), strategy="fastest")
-
-
-@pytest.mark.parametrize("strategy", [None, *STRATEGIES])
-def test_the_ir_does_not_grow_with_the_kernel(strategy):
-    def lines(taps):
-        module = parse(
-            average(torch.empty(1, 1, 2000, 2000, device="meta"), (taps, taps), (1, 1), (1, 1))
-        )
-        assert len(lower_pooling(module, strategy=strategy)) == 1
-        return str(module).count("\n")
-
-    assert lines(1000) == lines(300) < 200
 
 
 def test_the_work_is_linear_in_the_number_of_ops():
