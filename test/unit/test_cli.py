@@ -47,7 +47,10 @@ def test_check_a_saved_program(tmp_path, capfd):
     )
     assert cli.main(["check", path, "--json"]) == 0
     result = json.loads(capfd.readouterr().out)
-    assert [op["strategy"] for op in result["ops"]] == ["planes"]
+    # Which kernel is planned depends on the width of this machine's vectors.
+    assert [(op["op"], bool(op["strategy"])) for op in result["ops"]] == [
+        ("torch.aten.max_pool2d", True)
+    ]
     assert len(result["outputs"]) == 2 and {"load", "compile", "run"} <= set(result["stages"])
 
 
@@ -63,15 +66,16 @@ def test_check_an_onnx_file_with_a_dynamic_shape(tmp_path, capfd):
     )
 
 
+class Bessel(nn.Module):
+    def forward(self, x):
+        return torch.special.bessel_j0(x)
+
+
 def test_another_op_at_fault_is_named(tmp_path, capfd):
-    path = saved(
-        tmp_path,
-        nn.Sequential(nn.Conv3d(4, 4, 3, groups=4), nn.MaxPool3d(2)),
-        torch.randn(1, 4, 6, 6, 6),
-    )
+    path = saved(tmp_path, nn.Sequential(Bessel(), nn.MaxPool3d(2)), torch.randn(1, 4, 6, 6, 6))
     assert cli.main(["check", path, "--backend", "iree"]) == 3
     assert (
-        "The op at fault is torch.aten.convolution. Pooling is not the cause."
+        "The op at fault is torch.aten.special_bessel_j0. Pooling is not the cause."
         in capfd.readouterr().err
     )
 

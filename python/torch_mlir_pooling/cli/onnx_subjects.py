@@ -1,34 +1,55 @@
-"""ONNX models as subjects of `check`."""
+"""ONNX models as subjects of the commands."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..toolchain.extras import require
 
-require("onnx", "checking an ONNX model")
-require("onnxruntime", "checking an ONNX model")
+require("onnx", "reading an ONNX model")
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from ..compiled.onnx_model import dtype_of, fed_inputs
 from ..errors import InputError
-from ..frontends.onnx import OPS
+from ..model_import.onnx_graphs import is_our_pooling
 from ..model_import.onnx_model import ModelOrPath, load
 from ..model_import.onnx_shapes import declared_shape
 from .models import Subject, concrete_shapes
 
 
+def to_compile(path: str, shapes: Sequence[Sequence[int]]) -> ModelOrPath:
+    """The model at `path`. Its dynamic sizes stay so, unless `shapes` fixes them."""
+    if not shapes:
+        return path
+    model = load(path)
+    for info, shape in _shaped_inputs(model, shapes):
+        for dimension, size in zip(info.type.tensor_type.shape.dim, shape, strict=True):
+            dimension.dim_value = size
+    # These types were inferred for the dynamic sizes, and are inferred again on import.
+    model.graph.ClearField("value_info")
+    return model
+
+
+def _shaped_inputs(
+    model: onnx.ModelProto, shapes: Sequence[Sequence[int]]
+) -> Iterator[tuple[onnx.ValueInfoProto, Sequence[int]]]:
+    fed = fed_inputs(model)
+    names, declared = [info.name for info in fed], list(map(declared_shape, fed))
+    return zip(fed, concrete_shapes(names, declared, shapes), strict=True)
+
+
 def subject(model_or_path: ModelOrPath, shapes: Sequence[Sequence[int]]) -> Subject:
+    require("onnxruntime", "checking an ONNX model")
+    import onnxruntime
+
     model = load(model_or_path)
-    fed, graph = fed_inputs(model), model.graph
+    graph = model.graph
     random = np.random.default_rng(0)
-    chosen = concrete_shapes([info.name for info in fed], list(map(declared_shape, fed)), shapes)
     feed = {
         info.name: _random_array(random, shape, dtype_of(info))
-        for info, shape in zip(fed, chosen, strict=True)
+        for info, shape in _shaped_inputs(model, shapes)
     }
     types = {info.name: info for info in graph.value_info}
     outputs = {info.name for info in graph.output}
@@ -65,7 +86,7 @@ def _pooled_values(graph: onnx.GraphProto) -> list[str]:
     for node in graph.node:
         for name in node.input:
             readers[name].append(node)
-    pooled = [node.output[0] for node in graph.node if node.op_type in OPS]
+    pooled = [node.output[0] for node in graph.node if is_our_pooling(node)]
     return [
         readers[name][0].output[0]
         if [r.op_type for r in readers[name]] == ["QuantizeLinear"]

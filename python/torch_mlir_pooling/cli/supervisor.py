@@ -30,8 +30,11 @@ Job = Callable[[StageHook], dict[str, Any]]
 _BEFORE_STAGE = "before-stage.mlirbc"
 
 
-def supervise(job: Job) -> dict[str, Any]:
-    """The job's result, with `stages` added. If it fails, `status` and `message` say how."""
+def supervise(job: Job, list_stages: bool = False) -> dict[str, Any]:
+    """The job's result, with `stages` added. If it fails, `status` and `message` say how.
+
+    A terminal shows the running stage. With `list_stages`, a log gets a line for each.
+    """
     folder = Path(tempfile.mkdtemp(prefix="torch-mlir-pooling-"))
     spawn = multiprocessing.get_context("spawn")
     events, sender = spawn.Pipe(duplex=False)
@@ -40,7 +43,7 @@ def supervise(job: Job) -> dict[str, Any]:
     sender.close()
     result: dict[str, Any] = {}
     try:
-        result = _follow(events)
+        result = _follow(events, list_stages)
         child.join()
         if "status" not in result:
             code = child.exitcode or 0
@@ -50,18 +53,21 @@ def supervise(job: Job) -> dict[str, Any]:
             result["reproducer"] = str(folder / _BEFORE_STAGE)
         return result
     finally:
+        child.kill()
         if "reproducer" not in result:
             shutil.rmtree(folder)
 
 
-def _follow(events: Connection) -> dict[str, Any]:
-    """Collect what the child sends, and show the running stage on a terminal."""
+def _follow(events: Connection, list_stages: bool) -> dict[str, Any]:
+    """Collect what the child sends, and show its progress."""
     result: dict[str, Any] = {"stages": {}, "stage": "start"}
     since, on_terminal = time.monotonic(), sys.stderr.isatty()
     with contextlib.suppress(EOFError):
         while True:
             if events.poll(0.2):
-                result |= events.recv()
+                result |= (event := events.recv())
+                if list_stages and not on_terminal and event.get("stage"):
+                    print(f"{event['stage']}...", file=sys.stderr, flush=True)
                 since = time.monotonic()
             elif on_terminal:
                 print(

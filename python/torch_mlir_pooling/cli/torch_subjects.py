@@ -1,4 +1,4 @@
-"""PyTorch models as subjects of `explain` and `check`."""
+"""PyTorch models as subjects of the commands."""
 
 import logging
 import operator
@@ -31,18 +31,39 @@ def load(model: str, shapes: Sequence[Sequence[int]]) -> tuple[ExportedProgram, 
             raise InputError(
                 f"{model} has no input shape of its own: give --input-shape, such as 1x3x224x224"
             )
-        inputs = [torch.randn(*shape) for shape in shapes]
+        inputs = [_random_tensor(shape, torch.float32) for shape in shapes]
         return export(network, inputs, None), inputs
-    logging.getLogger("torch.export").setLevel(
-        logging.ERROR
-    )  # it logs a traceback before it raises
+    program = _read(model)
+    return program, _inputs_for(program, shapes)
+
+
+def to_compile(model: str, shapes: Sequence[Sequence[int]]) -> ExportedProgram:
+    """The program that MODEL names. Its dynamic sizes stay so, unless `shapes` fixes them."""
+    if kind_of(model) == "pt2" and not shapes:
+        return _read(model)
+    program, inputs = load(model, shapes)
+    if not program.range_constraints:
+        return program
+    positional, named = pytree.tree_unflatten(inputs, program.call_spec.in_spec)
     try:
-        program = torch.export.load(model)
+        return torch.export.export(program.module(), positional, named)
+    except Exception as error:
+        raise InputError(f"'{model}' was not exported for this --input-shape: {error}") from None
+
+
+def _read(path: str) -> ExportedProgram:
+    # PyTorch logs a traceback before it raises.
+    logging.getLogger("torch.export").setLevel(logging.ERROR)
+    try:
+        return torch.export.load(path)
     except Exception as error:
         raise InputError(
-            f"cannot load '{model}' as a program saved by torch.export.save: {error}"
+            f"cannot load '{path}' as a program saved by torch.export.save: {error}"
         ) from None
-    return program, _inputs_for(program, shapes)
+
+
+def _random_tensor(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    return (torch.randn(shape) if dtype.is_floating_point else torch.randint(2, shape)).to(dtype)
 
 
 def torchvision_model(name: str) -> torch.nn.Module:
@@ -75,9 +96,7 @@ def _inputs_for(program: ExportedProgram, shapes: Sequence[Sequence[int]]) -> li
     for (name, like), shape in zip(
         tensors.items(), concrete_shapes(list(tensors), declared, shapes), strict=True
     ):
-        examples[name] = (
-            torch.randn(shape) if like.is_floating_point() else torch.randint(2, shape)
-        ).to(like.dtype)
+        examples[name] = _random_tensor(shape, like.dtype)
     return list(examples.values())
 
 

@@ -5,6 +5,7 @@ import errno
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -45,7 +46,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def _reported(path: Path) -> Iterator[None]:
+def open_output(name: str) -> Iterator[BinaryIO]:
+    """What a command's `-o` names: a file to replace, or standard output for "-"."""
+    if name == "-":
+        with _reported("<stdout>"), open(sys.stdout.fileno(), "wb", closefd=False) as file:
+            yield file
+    else:
+        with replacing(name) as draft:
+            yield draft
+
+
+@contextlib.contextmanager
+def _reported(path: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

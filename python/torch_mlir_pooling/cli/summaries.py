@@ -1,0 +1,76 @@
+"""A command's result, as text for people."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headings, *rows))
+
+
+def explanation(ops: Sequence[dict[str, Any]]) -> str:
+    headings = ["op", "location", "input", "output", "window", "divisor", "strategy", "why"]
+    rows = [
+        [
+            op["op"],
+            PurePath(op["location"]).name,
+            *(op[column] for column in headings[2:6]),
+            op["strategy"] or "not lowered",
+            op["reason"] + (f"; fused with {', '.join(op['fused'])}" if op["fused"] else ""),
+        ]
+        for op in ops
+    ]
+    return _table(headings, rows) if rows else "no pooling ops"
+
+
+def verdict(result: dict[str, Any]) -> str:
+    ops = [[op["op"], op["input"], op["window"], op["strategy"]] for op in result["ops"]]
+    errors = [
+        [
+            output["name"],
+            "shape or NaN differs" if output["error"] is None else f"{output['error']:.2e}",
+            f"{output['allowed']:.2e}",
+            "ok" if output["matches"] else "MISMATCH",
+        ]
+        for output in result["outputs"]
+    ]
+    stages = [[name, f"{seconds:.2f} s"] for name, seconds in result["stages"].items()]
+    agrees = "agrees with" if result["status"] == "ok" else "DIFFERS from"
+    sections = [
+        _table(["op", "input", "window", "strategy"], ops),
+        _table(["tensor", "largest error", "allowed", ""], errors),
+        _table(["stage", "time"], stages),
+        f"{result['status']}: {len(ops)} pooling ops lowered, "
+        f"and {result['backend']} {agrees} {result['oracle']}",
+    ]
+    return "\n\n".join(sections[not ops :])
+
+
+def receipt(result: dict[str, Any]) -> str:
+    return (
+        f"wrote {result['output']} ({result['bytes'] / 1e6:.2f} MB) for {result['platform']} in "
+        f"{sum(result['stages'].values()):.1f} s, with {len(result['ops'])} pooling ops lowered"
+    )
+
+
+def failure_text(result: dict[str, Any]) -> str:
+    if result["status"] == "bad input":
+        return f"torch-mlir-pooling: error: {result['message']}"
+    lines = [
+        f"torch-mlir-pooling: {result['status']} in the stage '{result['stage']}':",
+        result["message"],
+    ]
+    if result.get("pooling_at_fault") is False:
+        lines.append(
+            f"The op at fault is {result['op_at_fault'] or 'another one'}. "
+            "Pooling is not the cause."
+        )
+    if "command" in result:
+        lines.append(f"To reproduce: {result['command']}")
+    if "reproducer" in result:
+        lines.append(
+            f"The reproducer, the IR as it last entered a stage, is {result['reproducer']}"
+        )
+    return "\n".join(lines)
