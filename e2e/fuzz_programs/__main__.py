@@ -44,7 +44,7 @@ def _summary(verdicts: dict[Trial, Verdict]) -> str:
     counts = collections.Counter((trial.route, found.kind) for trial, found in verdicts.items())
     rows = [[route, *(counts[route, kind] for kind in kinds)] for route in ROUTES]
     rows.append([f"all {len(verdicts)}", *(sum(counts[r, kind] for r in ROUTES) for kind in kinds)])
-    causes = collections.Counter(v.detail for v in verdicts.values() if v.kind == REFUSED)
+    causes = collections.Counter(v.cause for v in verdicts.values() if v.kind == REFUSED)
     lines = [f"{count} refused: {cause}" for cause, count in causes.most_common()]
     return "\n".join([markdown(["route", *kinds], rows), *lines])
 

@@ -20,6 +20,8 @@ _CAUSES: dict[str, str] = {}
 class Verdict:
     kind: str
     detail: str = ""
+    # Why a refusal is accepted.
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,18 +34,25 @@ class _Stumble:
     found: dict | None = None
 
 
+def _raised(call: int, error: Exception) -> _Stumble:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    text = f"{type(error).__name__} at {place.filename}:{place.lineno}: {str(error)[:900]}"
+    return _Stumble(call, text, error)
+
+
 def _run(program: Program, build, route: Route) -> Built | _Stumble:
-    wanted, number = observe_eager(program), -1
+    wanted = observe_eager(program)
     try:
         built = build(program)
-        for number, call in enumerate(program.calls):
-            found = observe_call(program, built, call, number)
-            if text := difference(program, found, wanted[number], route.strides):
-                return _Stumble(number, text, found=found)
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        text = f"{type(error).__name__} at {place.filename}:{place.lineno}: {str(error)[:900]}"
-        return _Stumble(number, text, error)
+        return _raised(-1, error)
+    for number, call in enumerate(program.calls):
+        try:
+            found = observe_call(program, built, call, number)
+        except Exception as error:
+            return _raised(number, error)
+        if text := difference(program, found, wanted[number], route.strides):
+            return _Stumble(number, text, found=found)
     return built
 
 
@@ -71,14 +80,14 @@ def judge(program: Program, route: Route) -> Verdict:
     is_refusal = isinstance(ours.error, PoolingError)
     for cause, pattern in _CAUSES.items():
         if is_refusal and re.search(pattern, str(ours.error)):
-            return Verdict(REFUSED, cause)
+            return Verdict(REFUSED, str(ours.error), cause)
     control = _run(program, route.control, route)
     if isinstance(control, _Stumble) and control.call <= max(ours.call, 0):
         if is_refusal:
             stage = (
                 "cannot export it" if control.call < 0 else "cannot make this call once exported"
             )
-            return Verdict(REFUSED, f"PyTorch {stage}")
+            return Verdict(REFUSED, str(ours.error), f"PyTorch {stage}")
         if _are_alike(ours, control, program, route):
             return Verdict(PYTORCH_DIFFERS, control.description)
     stage = "while compiling" if ours.call < 0 else f"in call {ours.call + 1}"

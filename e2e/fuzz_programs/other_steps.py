@@ -110,6 +110,8 @@ def buffer(draft: Draft) -> None:
     reads_first = draft.chance(0.5)
     if not reads_first:
         draft.run(update)
-    draft.define(f"{name} + {state}" if reads_first else f"{state} * 1", name, rounds=True)
+    read = draft.random.choice([f"{name} + {state}", f"{state} * 1", f"{state}[:]"])
+    # A later line may write rounded values to the buffer, for the next call to read here.
+    draft.define(read, name, rounds=True)
     if reads_first:
         draft.run(update)
