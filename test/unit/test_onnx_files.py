@@ -1,5 +1,10 @@
 """ONNX models as other tools write them, against ONNX Runtime."""
 
+import subprocess
+import sys
+
+import iree.compiler
+import iree.runtime
 import numpy as np
 import onnx
 import onnx.parser
@@ -94,6 +99,16 @@ def test_a_foreign_op_is_refused_by_its_full_name(op, error):
     assert "no known type" in after.reason and name.rpartition(".")[2] in after.reason
 
 
+def test_onnx_runtimes_own_quantizers_are_the_standard_ones():
+    model = parse(f"""{IMAGE} <float s = {{0.05}}, uint8 z = {{128}}> {{
+        q = com.microsoft.QuantizeLinear(x, s, z)
+        r = com.microsoft.DequantizeLinear(q, s, z)
+        p = MaxPool{HALVING}(r)
+        t = com.microsoft.QuantizeLinear(p, s, z)
+        y = com.microsoft.DequantizeLinear(t, s, z) }}""")
+    assert agrees(model, ["MaxPool"])[0].fused
+
+
 def test_the_default_domain_spelled_out():
     model = parse(f"{IMAGE} {{ p = MaxPool{HALVING}(x) y = Relu(p) }}")
     compiled = compile(model, backend="refbackend")
@@ -115,6 +130,13 @@ def test_old_opsets(opset):
         opset,
     )
     agrees(model, ["MaxPool"])
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_a_negative_size_and_an_output_that_is_declared_twice(opset):
+    model = parse(f"{IMAGE} <float[A,B,C,D] y> {{ y = MaxPool{HALVING}(x) }}", opset)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = -1
+    agrees(model, ["MaxPool"], {"x": normal(3, 2, 4, 4)})
 
 
 def test_half_constants_that_are_not_raw_bytes():
@@ -322,3 +344,27 @@ def test_pooling_that_we_leave_is_in_the_report():
     ]
     with pytest.raises(UnsupportedPoolingError, match="MaxRoiPool"):
         import_and_lower(model)
+
+
+WITHOUT_TORCH = """
+import sys
+sys.modules["torch"] = None
+from torch_mlir_pooling.onnx import import_and_lower
+print(import_and_lower(sys.argv[1], target="iree-cpu"))
+"""
+
+
+def test_a_module_for_iree_compile_needs_no_torch(tmp_path):
+    model = parse("""g (float[1,2,8,40,40] x) => (float[A,B,C,D,E] y)
+        <float[2,1,1,1,2] w = {1, 2, 3, 4}> {
+        p = MaxPool<kernel_shape=[3,3,3], strides=[2,2,2], pads=[1,1,1,1,1,1]>(x)
+        y = Conv<group=2, strides=[1,1,19]>(p, w) }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    command = [sys.executable, "-c", WITHOUT_TORCH, tmp_path / "model.onnx"]
+    text = subprocess.run(command, capture_output=True, check=True).stdout
+    assert b"torch.operator" not in text
+    flags = ["--iree-llvmcpu-target-cpu=generic"]
+    binary = iree.compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=flags)
+    x = normal(1, 2, 8, 40, 40)
+    found = iree.runtime.load_vm_flatbuffer(binary, driver="local-sync").g(x).to_host()
+    np.testing.assert_allclose(found, run_onnx_runtime(model, {"x": x})[0], atol=1e-5)

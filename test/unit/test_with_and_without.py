@@ -131,14 +131,15 @@ def test_onnx_models(name):
 
 @pytest.mark.parametrize("backend", ["refbackend", "iree"])
 def test_sizes_that_nothing_can_find_stay_dynamic(backend):
-    model = onnx_model("""g (float[N,C,H,W] x) => (float[A,B,D,E] y, int64[F,G,I,J] i) {
-        r = Neg(x)
+    model = onnx_model("""g (float k, float[N,C,H,W] x) => (float[A,B,D,E] y, int64[F,G,I,J] i) {
+        r = Mul(k, x)
         first = Transpose<perm=[0,3,1,2]>(r)
         p = AveragePool<kernel_shape=[3,2], strides=[2,2], auto_pad="SAME_LOWER">(first)
         y, i = MaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(p) }""")
-    compiled, x = compile(model, backend=backend), normal(2, 9, 6, 3)
+    compiled = compile(model, backend=backend)
+    feed = {"k": np.array(2, np.float32), "x": normal(2, 9, 6, 3)}
     assert len(compiled.report) == 2
-    for found, wanted in zip(compiled(x), run_onnx_runtime(model, {"x": x}), strict=True):
+    for found, wanted in zip(compiled(**feed), run_onnx_runtime(model, feed), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-6)
 
 

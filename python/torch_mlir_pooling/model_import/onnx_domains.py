@@ -1,15 +1,20 @@
 """An ONNX op is its domain and its name, but torch-mlir's importer keeps only the name."""
 
-import onnx.defs
 from onnx import ModelProto, NodeProto
 
 from ..errors import CompilationError, UnsupportedPoolingError
 from .onnx_graphs import MICROSOFT, full_name, graphs, is_our_pooling, nodes
 
-# These ops of ONNX Runtime's only widen the types of the standard ones.
-_AS_STANDARD = ("QuantizeLinear", "DequantizeLinear")
-# These share a standard op's name, and torch-mlir's lowering is right for them.
-_NAMESAKES = ("Gelu", "RotaryEmbedding")
+# These ops of ONNX Runtime's mean what the standard ops of their names mean.
+_AS_STANDARD = ("QuantizeLinear", "DequantizeLinear", "GatherND", "GridSample", "Range", "Trilu")
+# torch-mlir knows these ops of ONNX Runtime's by their names alone.
+_LOWERED_BY_TORCH_MLIR = (
+    "FusedMatMul",
+    "Gelu",
+    "GroupQueryAttention",
+    "RotaryEmbedding",
+    "SkipSimplifiedLayerNormalization",
+)
 
 
 def adopt_standard_ops(model: ModelProto) -> None:
@@ -21,7 +26,7 @@ def adopt_standard_ops(model: ModelProto) -> None:
 def is_foreign(node: NodeProto) -> bool:
     """Whether the node's name alone would stand for another op, or for none."""
     if node.domain == MICROSOFT:
-        return onnx.defs.has(node.op_type) and node.op_type not in _NAMESAKES
+        return not (is_our_pooling(node) or node.op_type in _LOWERED_BY_TORCH_MLIR)
     return bool(node.domain)
 
 

@@ -49,8 +49,9 @@ def load(model_or_path: ModelOrPath) -> ModelProto:
     _check_pooling_attributes(model)
     with _blaming(name):
         onnx_spellings.make_constants_dense(model)
-        adopt_standard_ops(model)
+        onnx_spellings.tidy_declared_types(model)
         model = onnx_spellings.upgrade_opset(model)
+        adopt_standard_ops(model)
         expand_qoperators(model)
         _name_nodes(model)
         infer_types(model)
@@ -110,7 +111,8 @@ def _blaming(name: str) -> Iterator[None]:
 def _without_weights(model: ModelProto) -> tuple[ModelProto, list[TensorProto]]:
     """A copy of the model that takes its large initializers as inputs, and those initializers."""
     graph = model.graph
-    weights, small = [], []
+    weights: list[TensorProto] = []
+    small: list[TensorProto] = []
     for tensor in graph.initializer:
         is_large = math.prod(tensor.dims) > _MOST_SHAPE_TENSOR_ELEMENTS
         (weights if is_large and tensor.HasField("raw_data") else small).append(tensor)

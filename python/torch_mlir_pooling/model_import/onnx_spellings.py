@@ -101,6 +101,19 @@ def _dense(sparse: SparseTensorProto) -> TensorProto:
     return numpy_helper.from_array(dense.reshape(sparse.dims), sparse.values.name)
 
 
+def tidy_declared_types(model: ModelProto) -> None:
+    """Give each output one type, and read a negative size as the dynamic one that it stands for."""
+    for graph in graphs(model.graph):
+        outputs = {info.name for info in graph.output if info.type.WhichOneof("value")}
+        inner = [info for info in graph.value_info if info.name not in outputs]
+        graph.ClearField("value_info")
+        graph.value_info.extend(inner)
+        for info in (*graph.input, *graph.value_info, *graph.output):
+            for dimension in info.type.tensor_type.shape.dim:
+                if dimension.dim_value < 0:
+                    dimension.Clear()
+
+
 def upgrade_opset(model: ModelProto) -> ModelProto:
     if opset_of(model) < _LOWEST_OPSET:
         # The converter lacks some old ops that torch-mlir or the pass takes as they are.

@@ -30,16 +30,15 @@ _FARTHEST_SCALING = 64
 def read_aten(op: ir.Operation, indices: bool) -> Candidate:
     """Describe one of `aten.OPS`. `indices` says whether anything reads a second result."""
     name = name_of(op).removeprefix(PREFIX)
-    parameters = aten.OPS[name][0].parameters
     arguments = [argument(operand) for operand in op.operands]
-    stored = None
-    if arguments and isinstance(source := arguments[0], TensorSpec) and parameters[0] == "self":
+    stored, pools_forward = None, "backward" not in name and "unpool" not in name
+    if pools_forward and arguments and isinstance(source := arguments[0], TensorSpec):
         stored = QUANTIZED.get(str(source.element))
         if stored:
             arguments[0] = replace(source, element=Element.F32 if "avg" in name else stored)
     match = aten.describe(name, arguments, indices=indices, from_onnx=onnx_opset(op) is not None)
     operands = tuple(_in_order(op.operands[position]) for position in match.operands)
-    if "grad_output" in parameters:
+    if "backward" in name:
         # A gradient takes only the shape of its second operand, but that keeps a permute alive.
         operands += (_in_order(op.operands[1]),)
     results = result_ports(op, match.pooling, tuple(range(len(match.pooling.result_shape))))

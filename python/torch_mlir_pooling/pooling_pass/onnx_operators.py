@@ -19,13 +19,16 @@ _OPSET = "torch.onnx_meta.opset_version"
 _HIGHEST_RANK = 64
 
 
-def onnx_opset(op: ir.Operation) -> int | None:
-    """The opset of the ONNX model that `op` came from, if it came from one."""
-    while op is not None:
-        if _OPSET in op.attributes:
-            return int(op.attributes[_OPSET].value)
+def onnx_function(op: ir.Operation) -> ir.Operation | None:
+    """The function round `op`, if that was imported from an ONNX model."""
+    while op is not None and _OPSET not in op.attributes:
         op = op.parent
-    return None
+    return op
+
+
+def onnx_opset(op: ir.Operation) -> int | None:
+    function = onnx_function(op)
+    return None if function is None else int(function.attributes[_OPSET].value)
 
 
 def onnx_attributes(op: ir.Operation) -> dict[str, Any]:

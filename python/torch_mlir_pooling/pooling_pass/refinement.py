@@ -1,6 +1,6 @@
 """Letting torch-mlir's shape refinement see through the code that replaces an ONNX pooling.
 
-ONNX often loses every size at a `Reshape` whose shape is computed. torch-mlir finds them again
+ONNX loses sizes at a `Reshape` or a `Pad` whose arguments are computed. torch-mlir finds them again
 later, and some of its lowerings need them, but it can follow only Torch ops. So the result passes
 through a view that changes nothing, whose sizes are Torch arithmetic on those of the input.
 """
@@ -11,11 +11,11 @@ from collections.abc import Callable
 from torch_mlir import ir
 from torch_mlir.dialects import torch
 
-from ..description.sizes import Expr, Size, symbols_in
+from ..description.sizes import Size, symbols_in
 from ..emitters.linalg.tensors import physical
 from .candidates import Candidate, Port
-from .onnx_operators import onnx_opset
-from .torch_values import Dimension, producer
+from .onnx_operators import onnx_function
+from .torch_values import QUANTIZED, Dimension, declared
 
 
 def _select(condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:
@@ -38,15 +38,19 @@ _BUILDERS: dict[str, Callable[..., ir.Value]] = {
 
 
 def has_lost_its_sizes(candidate: Candidate) -> bool:
-    """A tensor inside an ONNX model nearly always has a number of channels that can be known."""
-    pooling = candidate.pooling
-    return (
-        onnx_opset(candidate.op) is not None
-        and producer(candidate.operands[0].value) is not None
-        and any(isinstance(size, Expr) for size in pooling.batch[1:])
-        and pooling.axes[0].sliding is not None
-        and all(isinstance(handle, Dimension) for handle in symbols_in(pooling.result_shape))
-    )
+    """Whether a pool of an ONNX model has more dynamic dimensions than the model's input."""
+    function = onnx_function(candidate.op)
+    if function is None or declared(candidate.results[0].value)[1] in QUANTIZED:
+        return False
+    inputs = function.regions[0].blocks[0].arguments
+    given = _dynamic_dimensions(inputs[0]) if len(inputs) else 0
+    handles = symbols_in(candidate.pooling.result_shape)
+    follows_input = bool(handles) and all(isinstance(handle, Dimension) for handle in handles)
+    return follows_input and _dynamic_dimensions(candidate.operands[0].value) > given
+
+
+def _dynamic_dimensions(value: ir.Value) -> int:
+    return (declared(value)[0] or []).count(None)
 
 
 def with_sizes_stated(value: ir.Value, port: Port, candidate: Candidate) -> ir.Value:
