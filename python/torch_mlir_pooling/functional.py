@@ -7,6 +7,7 @@ same name then runs the call or raises its own error.
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -238,3 +239,7 @@ max_unpool1d, max_unpool2d, max_unpool3d = _family("max_unpool{}d", _max_unpool)
     fractional_max_pool2d_with_indices,
     fractional_max_pool3d_with_indices,
 ) = _maxima("fractional_max_pool{}d", _fractional_max_pool, (2, 3))
+
+__all__ = [
+    name for name in dir() if name == "watch_fallbacks" or re.match(r"[a-z]\w*pool\dd", name)
+]

@@ -68,11 +68,9 @@ def example(name, **options):
 
 
 def test_every_pooling_function_is_there():
-    def pooling(module):
-        return {name for name in dir(module) if "pool" in name and name[0] != "_"}
-
-    assert pooling(ours) == pooling(theirs)
-    for name in pooling(ours):
+    names = {name for name in dir(theirs) if "pool" in name and not name.startswith("_")}
+    assert set(ours.__all__) == {*names, "watch_fallbacks"}
+    for name in names:
         # PyTorch hides the other signatures behind builtins and `*args`.
         if "indices" in name or "unpool" in name or "lp_" in name:
             found, wanted = (inspect.signature(getattr(m, name)).parameters for m in (ours, theirs))
@@ -172,6 +170,29 @@ def test_vmap_and_its_gradient(name, dimension):
     with on_our_kernels():
         found = run(ours)
     assert_close(found, run(theirs))
+
+
+def test_nested_vmap_with_an_input_that_is_not_mapped():
+    x, fixed = torch.randn(2, 2, 3, 6, 6), torch.randn(3, 6, 6, requires_grad=True)
+
+    def run(pool):
+        result = torch.vmap(torch.vmap(lambda item: pool(item, 2) * pool(fixed, 2)))(x)
+        return result, torch.autograd.grad(result.sum(), fixed)
+
+    with on_our_kernels():
+        found = run(ours.max_pool2d)
+    assert_close(found, run(theirs.max_pool2d))
+
+
+@pytest.mark.parametrize("name", ["max_pool1d", "avg_pool2d"])
+def test_gradcheck(name):
+    x = example(name, dtype=torch.float64)[:1, :1].requires_grad_()
+
+    def pool(x):
+        return getattr(ours, name)(x, 3, 2, 1)
+
+    assert torch.autograd.gradcheck(pool, x, check_batched_grad=True, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(pool, x, check_batched_grad=True)
 
 
 class Subclass(torch.Tensor):

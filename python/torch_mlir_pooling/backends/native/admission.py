@@ -38,49 +38,48 @@ def plain_key(values: Sequence[Any]) -> Hashable | None:
     return tuple(key)
 
 
-def admit(name: str, values: Sequence[Any]) -> list[Any]:
+def admit(name: str, values: Sequence[Any]) -> Sequence[Any]:
     """The values as the ATen op `name` would get them from autocast. Raises `Declined`."""
-    for tensor in _tensors(values):
-        require_usable(tensor)
+    require_usable(*_tensors(values))
     if not (torch.is_autocast_enabled("cpu") and internals.autocasts_to_float32(name)):
-        return list(values)
+        return values
     return [value.float() if _autocast_widens(value) else value for value in values]
 
 
-def require_usable(tensor: object) -> None:
-    """Raise `Declined` unless our kernels or operators can take this tensor here."""
-    if not isinstance(tensor, Tensor) or type(tensor) not in (Tensor, Parameter):
-        raise Declined(f"an input is a {type(tensor).__name__}, not a plain tensor")
-    if internals.is_tracing():
+def require_usable(*tensors: Any) -> None:
+    """Raise `Declined` unless our kernels or operators can take these tensors here."""
+    is_intercepted = not is_thread_ordinary()
+    if is_intercepted and internals.is_tracing():
         raise Declined("the call is being traced")
-    if not all(internals.transforms_are_vmaps()):
+    if is_intercepted and internals.is_under_other_transform():
         raise Declined("the call is inside a torch.func transform other than vmap")
-    while internals.is_batched(tensor):
-        tensor = internals.unbatched(tensor)
+    for tensor in tensors:
+        if type(tensor) not in (Tensor, Parameter):
+            raise Declined(f"an input is a {type(tensor).__name__}, not a plain tensor")
+        while internals.is_batched(tensor):
+            tensor = internals.unbatched(tensor)
+        if not internals.is_ordinary_or_lazy(tensor):
+            raise Declined(f"an input is {_what_is_unusual(tensor)}")
+        if is_intercepted and forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
+            raise Declined("an input has a forward-mode tangent")
+
+
+def _what_is_unusual(tensor: Tensor) -> str:
     if not tensor.is_cpu:
-        raise Declined(f"an input is on {tensor.device}, not on the CPU")
+        return f"on {tensor.device}, not on the CPU"
     if tensor.is_quantized:
-        raise Declined(f"an input is a quantized tensor of {tensor.dtype}")
-    if not internals.is_ordinary_or_lazy(tensor):
-        raise Declined("an input is sparse, nested, wrapped or otherwise not plain memory")
-    if forward_ad.unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
-        raise Declined("an input has a forward-mode tangent")
+        return f"a quantized tensor of {tensor.dtype}"
+    return "sparse, nested, wrapped or otherwise not plain memory"
 
 
-def needs_dispatcher(values: Sequence[Any]) -> bool:
-    """Whether autograd or `vmap` must see this admitted call."""
-    return bool(internals.transforms_are_vmaps()) or (
-        torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _tensors(values))
-    )
+def needs_gradient(values: Sequence[Any]) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in _tensors(values))
 
 
 def resolved(values: Sequence[Any]) -> tuple[Hashable, list[Any]]:
-    """Admitted values with their lazy negations and zeros written out, and the key for those."""
+    """A key for admitted values, and those values with their lazy negations and zeros written."""
     ready = [_resolve(value) if isinstance(value, Tensor) else value for value in values]
-    key: list[Hashable] = []
-    for value in ready:
-        is_tensor = isinstance(value, Tensor)
-        key += (value.shape, value.stride(), value.dtype) if is_tensor else (repr(value),)
+    key = [(v.shape, v.stride(), v.dtype) if isinstance(v, Tensor) else repr(v) for v in ready]
     return tuple(key), ready
 
 
@@ -91,7 +90,7 @@ def _resolve(tensor: Tensor) -> Tensor:
 
 
 def _tensors(values: Sequence[Any]) -> list[Tensor]:
-    return [value for value in values if isinstance(value, Tensor)]
+    return [value for value in values if issubclass(type(value), Tensor)]
 
 
 def _autocast_widens(value: Any) -> bool:

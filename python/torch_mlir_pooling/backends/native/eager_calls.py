@@ -1,11 +1,11 @@
 """Reading the arguments of a call that has no graph, and binding a kernel to them."""
 
 import functools
-import numbers
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy
 import torch
 
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
@@ -62,7 +62,7 @@ def _parameters(name: str) -> list[tuple[str, str]]:
 
 
 def _is_integer(value: object) -> bool:
-    return not isinstance(value, bool) and isinstance(value, numbers.Integral)
+    return isinstance(value, int | numpy.integer) and not isinstance(value, bool)
 
 
 def _is_integer_list(value: object) -> bool:

@@ -7,12 +7,12 @@ import torch
 
 from ...description.pooling import Quantized
 from ...errors import ExecutionError, InvalidPoolingError, UnsupportedPoolingError
-from .admission import admit, needs_dispatcher, plain_key, resolved
+from .admission import admit, needs_gradient, plain_key, resolved
 from .calls import Call, as_tuple, aten_op, dtype_of
 from .fallbacks import Declined, note_fallback
 from .launch import Runner, Runners, bind
 from .operators import pool
-from .torch_internals import without_dispatch_modes
+from .torch_internals import is_under_vmap, without_dispatch_modes
 
 
 class NativeOp:
@@ -47,7 +47,7 @@ class NativeOp:
 
     def _run_unusual(self, values: Sequence[Any]) -> Sequence[torch.Tensor]:
         values = admit(self.call.name, values)
-        if needs_dispatcher(values):
+        if is_under_vmap() or needs_gradient(values):
             if self.call.requantization:
                 raise Declined("a pool that is fused with quantization cannot run under vmap")
             arguments = self.call.aten_arguments(values)

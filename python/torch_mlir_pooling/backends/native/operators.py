@@ -1,7 +1,8 @@
 """Pooling without a graph: ATen's pooling ops, run on the native kernels.
 
-A plain call goes straight to its kernel. For autograd and `vmap`, each ATen op has a twin with the
-same schema in the `mlir_pooling` library. Tracers never meet a twin, since `admit` declines them.
+Each ATen op has a twin of the same name in the `torch.library` namespace `mlir_pooling`, with a
+rule for `vmap` and derivatives. A call goes through the dispatcher only under `vmap`, since that
+costs many times a small kernel. Tracers never meet a twin, because `admit` declines them.
 """
 
 import functools
@@ -12,12 +13,12 @@ import torch
 
 from ...frontends import aten
 from . import gradients
-from .admission import admit, needs_dispatcher, plain_key, require_usable, resolved
+from .admission import admit, needs_gradient, plain_key, resolved
 from .calls import as_tuple, aten_op
 from .eager_calls import bind_eagerly, read_arguments
-from .fallbacks import Declined, note_fallback
+from .fallbacks import Declined
 from .launch import Runners
-from .torch_internals import schema_of, without_dispatch_modes
+from .torch_internals import is_under_vmap, schema_of, without_dispatch_modes
 
 _library: Any = torch.library.Library("mlir_pooling", "FRAGMENT")  # type: ignore[no-untyped-call]
 _runners = Runners()
@@ -31,15 +32,13 @@ def pool(name: str, *arguments: Any, indices: bool = True) -> Sequence[torch.Ten
     if (key := plain_key(arguments)) is not None:
         return _run(name, indices, key, arguments)
     admitted = admit(name, arguments)
-    if needs_dispatcher(admitted):
+    if is_under_vmap():
         twin = getattr(torch.ops.mlir_pooling, name).default
         return as_tuple(twin(*read_arguments(name, admitted)))
-    return _run_admitted(name, indices, admitted)
-
-
-def _run_admitted(name: str, indices: bool, arguments: Sequence[Any]) -> Sequence[torch.Tensor]:
+    if needs_gradient(admitted):
+        return gradients.run_recorded(pool, name, admitted)
     with without_dispatch_modes():
-        return _run(name, indices, *resolved(arguments))
+        return _run(name, indices, *resolved(admitted))
 
 
 def _run(name: str, indices: bool, key: Any, arguments: Sequence[Any]) -> Sequence[torch.Tensor]:
@@ -48,27 +47,12 @@ def _run(name: str, indices: bool, key: Any, arguments: Sequence[Any]) -> Sequen
     return runner(arguments)
 
 
-def _pool_or_fall_back(name: str, *arguments: Any) -> Sequence[torch.Tensor]:
-    try:
-        return pool(name, *arguments)
-    except Declined as reason:
-        note_fallback(f"torch.aten.{name}", reason)
-    return as_tuple(aten_op(name)(*arguments))
-
-
 def _as_returned(results: Sequence[torch.Tensor]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _on_cpu(name: str, *arguments: Any) -> Any:
-    for argument in arguments:
-        if isinstance(argument, torch.Tensor):
-            require_usable(argument)
-    return _as_returned(_run_admitted(name, True, arguments))
-
-
-def _in_simpler_ops(name: str, *arguments: Any) -> Any:
-    return _as_returned(gradients.in_differentiable_ops(pool, name, arguments))
+def _outside_vmap(name: str, *arguments: Any) -> Any:
+    return _as_returned(pool(name, *arguments))
 
 
 def _under_vmap(name: str, info: Any, mapped: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
@@ -105,12 +89,7 @@ def _define_twin(name: str) -> None:
     _library.define(f"{name}({parameters}) -> ({', '.join(['Tensor'] * len(schema.returns))})")
     twin = f"mlir_pooling::{name}"
     torch.library.register_vmap(twin, functools.partial(_under_vmap, name), lib=_library)
-    _library.impl(name, functools.partial(_on_cpu, name), "CPU")
-    if gradients.has_formula(name):
-        backward = functools.partial(gradients.backward, _pool_or_fall_back, name)
-        torch.library.register_autograd(twin, backward, setup_context=gradients.save, lib=_library)
-    else:
-        _library.impl(name, functools.partial(_in_simpler_ops, name), "Autograd")
+    _library.impl(name, functools.partial(_outside_vmap, name), "CompositeImplicitAutograd")
 
 
 _SCHEMA_TYPES = {"Tensor": "Tensor", "bool": "bool", "List[int]": "int[]", "Optional[int]": "int?"}

@@ -17,6 +17,7 @@ _keys_of_thread = _internal("_C._dispatch_tls_local_include_set")
 _any_autocast = _internal("_C._is_any_autocast_enabled")
 _transforms = _internal("_C._functorch.get_interpreter_stack")
 _VMAP = _internal("_C._functorch.TransformType.Vmap")
+_jit_tracer = _internal("_C._get_tracing_state")
 _tracing_mode = _internal("_C._get_dispatch_mode")
 _TRACING_MODES = tuple(_internal("_C._TorchDispatchModeKey").__members__.values())
 
@@ -72,14 +73,18 @@ def is_thread_ordinary() -> bool:
 
 def is_tracing() -> bool:
     """Whether ops are being recorded or faked, as by `make_fx` or `torch.jit.trace`."""
-    return _internal("_C._get_tracing_state")() is not None or any(
+    return _jit_tracer() is not None or any(
         _tracing_mode(mode) is not None for mode in _TRACING_MODES
     )
 
 
-def transforms_are_vmaps() -> list[bool]:
-    """For each `torch.func` transform that is running, whether it is a `vmap`."""
-    return [transform.key() == _VMAP for transform in _transforms() or ()]
+def is_under_vmap() -> bool:
+    return any(transform.key() == _VMAP for transform in _transforms() or ())
+
+
+def is_under_other_transform() -> bool:
+    """Whether a transform of `torch.func` other than `vmap` is running."""
+    return any(transform.key() != _VMAP for transform in _transforms() or ())
 
 
 @functools.cache
