@@ -1,9 +1,12 @@
 import os
+import sysconfig
 
 from hypothesis import HealthCheck, settings
 
 # The test processes share the cores, so an idle OpenMP thread must not spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Tests run the commands of this environment, even if it is not activated.
+os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
 settings.register_profile(
     "seeded",
