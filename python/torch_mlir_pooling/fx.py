@@ -64,15 +64,17 @@ def export_and_import(
         backend_legal_ops,
         allow_non_finites,
     )
-    if not isinstance(f, ExportedProgram):
-        f = torch.export.export(f, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
+    if isinstance(f, ExportedProgram):
+        program = f
+    else:
+        program = torch.export.export(f, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
     if lowering.output_type not in _OTHER_DIALECTS:
-        f = decompose(f, decomposition_table)
+        program = decompose(program, decomposition_table)
     elif decomposition_table is None or decomposition_table:
-        f = f.run_decompositions(decomposition_table or get_decomposition_table())
+        program = program.run_decompositions(decomposition_table or get_decomposition_table())
     with importing(fx_importer, hooks) as importer:
         module = torch_mlir.fx.export_and_import(
-            with_every_buffer_stored(f),
+            with_every_buffer_stored(program),
             fx_importer=importer,
             experimental_support_mutation=experimental_support_mutation,
             import_symbolic_shape_expressions=import_symbolic_shape_expressions,

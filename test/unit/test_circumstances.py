@@ -56,6 +56,12 @@ def by_address(self, x):
     return max_pool2d(x, 2).as_strided((3, 3), (1, 2)), x.as_strided((3,), (2,))
 
 
+def write_by_address(self, x):
+    pooled = max_pool2d(x, 2)
+    pooled.as_strided((3, 2), (5, 1), 1).mul_(2)
+    return pooled
+
+
 def through_contiguous(self, x):
     pooled = max_pool2d(x, 2)
     pooled.contiguous().mul_(2)
@@ -72,7 +78,9 @@ def by_asking(self, x):
 
 
 @both_kinds_of_backend
-@pytest.mark.parametrize("forward", [by_address, through_contiguous, through_reshape, by_asking])
+@pytest.mark.parametrize(
+    "forward", [by_address, write_by_address, through_contiguous, through_reshape, by_asking]
+)
 def test_what_observes_strides_sees_those_of_the_call(backend, forward):
     x = torch.randn(2, 3, 4, 4)
     compiled, eager = compiled_and_eager(Model(forward), x, backend=backend)
@@ -85,7 +93,7 @@ def test_a_model_that_cannot_observe_strides_is_compiled_once():
     x = torch.randn(2, 3, 4, 4)
     compiled, eager = compiled_and_eager(model, x)
     assert_same_call(compiled, eager, x.contiguous(memory_format=torch.channels_last))
-    assert len(compiled._variants) == 1
+    assert len(compiled._variants._compiled) == 1
 
 
 @both_kinds_of_backend

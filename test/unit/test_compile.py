@@ -1,6 +1,8 @@
 """`compile` as its callers see it."""
 
 import gc
+import platform
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from small_models import Model, assert_same_call, compiled_and_eager, every_backend
 from torch import nn
 from torch.export import Dim
 from torch.nn import functional
@@ -23,10 +26,7 @@ from torch_mlir_pooling import (
 )
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
-from torch_mlir_pooling.compiled.options import BACKENDS
 from torch_mlir_pooling.toolchain import pipeline
-
-every_backend = pytest.mark.parametrize("backend", BACKENDS)
 
 
 class Structured(nn.Module):
@@ -127,6 +127,15 @@ def test_an_input_smaller_than_the_window_raises(backend):
     with pytest.raises(ExecutionError, match=r"avg_pool1d.*smaller than the window"):
         compiled(torch.randn(2, 3, 1))
     torch.testing.assert_close(compiled(x), functional.avg_pool1d(x, 2))
+
+
+def test_the_refbackend_returns_a_slice_of_dynamic_size():
+    model = Model(lambda self, x: functional.max_pool1d(x, 2)[..., : x.shape[2] // 4])
+    x = torch.randn(2, 3, 16)
+    compiled, eager = compiled_and_eager(
+        model, x, backend="refbackend", dynamic_shapes=({2: Dim.AUTO},)
+    )
+    assert_same_call(compiled, eager, x)
 
 
 class ToSize(nn.Module):
@@ -236,3 +245,33 @@ def test_the_cuda_device_runs_or_says_that_it_is_missing():
     else:
         with pytest.raises(InputError, match="needs an NVIDIA GPU"):
             cases.check_together(EVERY_FAMILY[:1], "iree", device="cuda")
+
+
+def test_a_model_for_another_machine_is_saved_but_not_called(tmp_path):
+    triple = "x86_64-linux-gnu" if platform.machine() == "aarch64" else "aarch64-linux-gnu"
+    model, x = nn.MaxPool2d(2), torch.randn(1, 2, 8, 8)
+    compiled = compile(model, x, backend="iree", triple=triple)
+    compiled.save(tmp_path / "model.vmfb")
+    assert triple.partition("-")[0].encode() in (tmp_path / "model.vmfb").read_bytes()
+    with pytest.raises(InputError, match=triple.partition("-")[0]):
+        compiled(x)
+    for option in ("triple", "cpu", "cuda_arch"):
+        with pytest.raises(InputError, match=f"{option} is 'x', but only backend=.iree"):
+            compile(model, x, **{option: "x"})
+
+
+def test_the_ir_of_each_stage_can_be_dumped(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_MLIR_POOLING_DUMP", str(tmp_path / "ir"))
+    compile(nn.MaxPool2d(2), torch.randn(1, 2, 8, 8), backend="refbackend")
+    imported, pooled, _, last = (path.read_text() for path in sorted(tmp_path.glob("ir/*.mlir")))
+    assert "torch.aten.max_pool2d" in imported
+    assert "torch.aten.max_pool2d" not in pooled and "torch_c." in pooled
+    assert "linalg.generic" in last and "torch" not in last
+
+
+def test_the_examples_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs/compile.md").read_text()
+    examples, namespace = re.findall(r"(?ms)^```python\n(.*?)^```", page), {}
+    assert examples
+    for example in examples:
+        exec(example, namespace)

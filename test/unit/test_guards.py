@@ -7,7 +7,7 @@ import pytest
 import torch
 from small_models import Model, Pair, both_kinds_of_backend, every_backend
 from torch.export import Dim
-from torch.nn.functional import avg_pool1d, pad
+from torch.nn.functional import avg_pool1d, max_pool2d, pad
 from torch.testing import assert_close
 
 from torch_mlir_pooling import InputError, compile
@@ -104,4 +104,18 @@ def test_a_branch_on_a_size_of_one(backend):
         model, torch.randn(3, 2, 8), backend=backend, dynamic_shapes=({0: Dim("batch")},)
     )
     for x in (torch.randn(1, 2, 8), torch.randn(5, 2, 8)):
+        assert_close(compiled(x), model(x))
+
+
+@both_kinds_of_backend
+def test_ceil_mode_takes_every_size(backend):
+    def forward(self, x):
+        pools = (avg_pool1d(x, 2, 3, 1, ceil_mode=True), max_pool2d(x, 2, 4, 1, 2, ceil_mode=True))
+        return [pooled.reshape(pooled.shape[-1], -1) for pooled in pools]
+
+    model = Model(forward)
+    compiled = compile(model, torch.randn(1, 2, 12), backend=backend, dynamic_shapes=LENGTH)
+    assert len(compiled.report) == 2
+    for length in range(4, 13):
+        x = torch.randn(1, 2, length)
         assert_close(compiled(x), model(x))

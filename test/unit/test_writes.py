@@ -18,7 +18,7 @@ from small_models import (
 from torch.nn.functional import avg_pool1d, max_pool1d
 from torch.testing import assert_close
 
-from torch_mlir_pooling import InputError, compile, load
+from torch_mlir_pooling import CompilationError, InputError, compile, load
 
 X = torch.randn(1, 2, 8)
 
@@ -89,6 +89,17 @@ def test_state_that_export_cannot_keep_is_refused():
     plain.seen = X.clone()
     with pytest.raises(InputError, match=r"self\.seen.*register_buffer"):
         compile(plain, X)
+
+
+def test_a_write_to_a_tensor_that_is_no_buffer():
+    model = Model(lambda self, x: avg_pool1d(x, 2) + self.count.add_(1))
+    model.count = torch.zeros(1)
+    with pytest.raises(CompilationError, match=r"count is mutated.*buffer"):
+        compile(model, X, backend="refbackend")
+    compiled, eager = compiled_and_eager(model, X)
+    assert model.count == 0
+    for _ in range(2):
+        assert_same_call(compiled, eager, X)
 
 
 @both_kinds_of_backend

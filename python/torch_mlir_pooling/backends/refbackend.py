@@ -18,12 +18,16 @@ from ..toolchain.traversal import find_ops
 from . import runtime
 from .arrays import entry_function, storage_dtype
 
-_TO_LOOPS = ",".join(
+_BEFORE_BUFFERIZATION = ",".join(
     [
         "inline",
         "func.func(refback-generalize-tensor-pad,refback-generalize-tensor-concat)",
         "func.func(linalg-generalize-named-ops,linalg-fuse-elementwise-ops)",
         "func.func(tm-tensor-bufferize)",
+    ]
+)
+_TO_LOOPS = ",".join(
+    [
         "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
         " function-boundary-type-conversion=identity-layout-map}",
         "refback-mlprogram-bufferize",
@@ -53,10 +57,18 @@ def compile_module(module: ir.Module) -> Executable:
             read_only if isinstance(kind, ir.ShapedType) else ir.DictAttr.get()
             for kind in signature.inputs
         ]
+        run_passes(module, _BEFORE_BUFFERIZATION, "the refbackend's preparation")
+        _declare_buffers_unshared(module)
         run_passes(module, _TO_LOOPS, "the refbackend's bufferization")
         messages, weights = _make_checks_recoverable(module), _extract_weights(module)
         run_passes(module, _TO_LLVM, "the refbackend's lowering to LLVM")
     return _Program(module, name, signature, messages, weights)
+
+
+def _declare_buffers_unshared(module: ir.Module) -> None:
+    """A scatter, scan or sort has a new buffer by now, which bufferization must be told."""
+    for op in find_ops(module.operation, lambda op: op.name == "bufferization.to_tensor"):
+        op.attributes["restrict"] = ir.UnitAttr.get()
 
 
 def _make_checks_recoverable(module: ir.Module) -> list[str]:
@@ -156,6 +168,13 @@ def _from_c(result: Any, dtype: np.dtype[Any] | None) -> Operand:
     if dtype is None:
         return result  # type: ignore[no-any-return]
     _, address, offset, *extents = result
-    array = np.empty(extents[: len(extents) // 2], dtype)
-    ctypes.memmove(array.ctypes.data, address + offset * dtype.itemsize, array.nbytes)
-    return array
+    sizes, strides = extents[: len(extents) // 2], extents[len(extents) // 2 :]
+    if 0 in sizes:
+        return np.empty(sizes, dtype)
+    # A slice comes back as a view of a larger buffer, which is freed when the call ends.
+    span = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(
+        address + offset * dtype.itemsize
+    )
+    steps = [stride * dtype.itemsize for stride in strides]
+    return np.ndarray(sizes, dtype, memory, strides=steps).copy()

@@ -19,14 +19,14 @@ class Sensitivity:
         """A value that is equal for two calls if one trace of the model serves both."""
         tensors = [value for value in inputs if isinstance(value, torch.Tensor)]
         return (
-            autocast_dtypes(),
+            _autocast_dtypes(),
             self.strides and tuple(map(_layout_of, tensors)),
             self.offsets and tuple(tensor.storage_offset() for tensor in tensors),
             self.unit_sizes and tuple(size < 2 for tensor in tensors for size in tensor.shape),
         )
 
 
-def autocast_dtypes() -> tuple[torch.dtype | None, ...]:
+def _autocast_dtypes() -> tuple[torch.dtype | None, ...]:
     return tuple(
         torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
         for device in ("cpu", "cuda")
@@ -35,6 +35,7 @@ def autocast_dtypes() -> tuple[torch.dtype | None, ...]:
 
 def _layout_of(tensor: torch.Tensor) -> Hashable:
     """The order of a dense tensor's dimensions in memory, or else its sizes and strides."""
-    order = sorted(range(tensor.dim()), key=lambda dimension: -tensor.stride(dimension))
+    strides = tensor.stride()
+    order = sorted(range(len(strides)), key=lambda dimension: -strides[dimension])
     is_dense = tensor.permute(order).is_contiguous()
-    return tuple(order) if is_dense else (tensor.shape, tensor.stride())
+    return tuple(order) if is_dense else (tensor.shape, strides)

@@ -60,9 +60,10 @@ def compile_with(
         from .onnx_model import CompiledOnnx
 
         return CompiledOnnx(model, options)
+    from .recompiling import Variants
     from .torch_model import CompiledModel
 
-    return CompiledModel(model, example_inputs, dynamic_shapes, options)
+    return CompiledModel(Variants(model, example_inputs, dynamic_shapes, options), options)
 
 
 def emit_ir(options: Options, model: Any, form: Form) -> tuple[ir.Module, Report]:

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import sympy
 import torch
 import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
@@ -58,7 +57,7 @@ def guards_of(
     guards += [
         reader.from_text(text) for text in program._guards_code if not _ABOUT_LAYOUT.search(text)
     ]
-    for environment in {size.node.shape_env for _, size in sizes}:
+    for environment in filter(None, {size.node.shape_env for _, size in sizes}):
         conditions = [environment.replace(guard.expr) for guard in environment.guards]
         guards += [
             reader.from_sympy(condition)
@@ -133,7 +132,7 @@ def _is_only_for_strides(condition: Any) -> bool:
 
     Where the model itself asks that, the guard is in the program's text too.
     """
-    is_not_one = isinstance(condition, sympy.Ne) and 1 in condition.args
+    is_not_one = getattr(condition, "rel_op", None) == "!=" and 1 in condition.args
     return is_not_one or bool(_ABOUT_LAYOUT.search(str(condition)))
 
 

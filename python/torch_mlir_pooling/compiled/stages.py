@@ -65,7 +65,7 @@ def _dump(module: ir.Module, stage: str) -> None:
     """Write the IR that a stage left, if the environment names a folder for that."""
     if not (folder := os.environ.get(DUMP_VARIABLE)):
         return
-    path = Path(folder, f"{next(_dump_numbers):02}-{stage.replace(' ', '-')}.mlir")
+    path = Path(folder, f"{next(_dump_numbers):03}-{stage.replace(' ', '-')}.mlir")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(module.operation.get_asm(large_resource_limit=1024), encoding="utf-8")

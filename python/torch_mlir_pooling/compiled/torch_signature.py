@@ -33,7 +33,7 @@ def signature_of(program: ExportedProgram, exported: FlatProgram, flat: FlatProg
     # Only the program as it was exported knows whether an output is an input or merely equals it.
     owners = [*exported.inputs, *(exported.weight_nodes[name] for name in flat.state)]
     positions = {node: n for n, node in enumerate(owners) if node not in exported.new_values}
-    outputs = []
+    outputs: list[Slot] = []
     for value, origin in zip(flat.outputs, exported.aliases.outputs, strict=False):
         name = f"output {len(outputs)}"
         same_as = None if origin is None or origin.is_view else positions.get(origin.owner)
@@ -62,7 +62,8 @@ def _parameters_of(program: ExportedProgram) -> tuple[list[Parameter], list[str]
     count = positional.num_children
     declared = getattr(program.module_call_graph[0].signature, "forward_arg_names", None) or ()
     first = declared[:count] if len(declared) >= count else [f"args[{n}]" for n in range(count)]
-    parameters, names = [], []
+    parameters: list[Parameter] = []
+    names: list[str] = []
     for name, spec in zip([*first, *named.context], argument_specs(program), strict=True):
         parameters.append(Parameter(name, _tree_of(spec), keyword_only=len(parameters) >= count))
         paths, _ = pytree.tree_flatten_with_path(spec.unflatten([0] * spec.num_leaves))

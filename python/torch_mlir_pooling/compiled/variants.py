@@ -16,6 +16,7 @@ from ..interface.caller import Caller
 from ..interface.operands import Executable, to_operand
 from ..interface.signature import Signature
 from ..interface.writes import check_writable
+from ..model_import.aliases import storage_of
 from ..model_import.exported import decompose
 from ..model_import.flat_program import FlatProgram
 from ..report import Report
@@ -70,7 +71,7 @@ class WholeGraphVariant:
         caller, name = self.caller(weights), f"torch_mlir_pooling::{self.options.backend}"
 
         def run(*inputs: Any) -> list[Any]:
-            is_profiled = torch.autograd._profiler_enabled()
+            is_profiled = torch._C._autograd._profiler_enabled()
             with torch.profiler.record_function(name) if is_profiled else contextlib.nullcontext():
                 return caller.run(inputs, as_tensors=True)
 
@@ -114,9 +115,11 @@ def import_program(
 
 def _check_state_is_separate(flat: FlatProgram) -> None:
     """A weight becomes a constant, which would not follow a write to memory that it shares."""
-    read = [name for name, node in flat.weight_nodes.items() if node.users]
-    for written, other in itertools.product(flat.state, read):
-        if written != other and torch._C._is_alias_of(flat.weights[written], flat.weights[other]):
+    memory = {
+        name: storage_of(flat.weights[name]) for name, n in flat.weight_nodes.items() if n.users
+    }
+    for written, other in itertools.product(flat.state, memory):
+        if written != other and storage_of(flat.weights[written]) == memory[other]:
             raise InputError(
                 f"the model writes to {written}, which shares memory with {other}, but compiled "
                 'code needs separate tensors: use backend="native", or give each its own'

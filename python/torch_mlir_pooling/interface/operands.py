@@ -59,8 +59,8 @@ def to_operand(value: Any) -> Any:
     if not is_tensor(value):
         return value
     dense = value.detach().cpu().resolve_conj().resolve_neg().contiguous()
-    if dense._is_zerotensor():  # type: ignore[attr-defined]
-        dense = dense.clone()  # type: ignore[attr-defined]
+    if dense._is_zerotensor():
+        dense = dense.clone()
     return _bits_of(dense).numpy()
 
 

@@ -75,6 +75,12 @@ class Aliases:
         return Origin(origin.owner, origin.is_view or not is_write)
 
 
+def storage_of(value: Any) -> int | None:
+    """A number that is the same for tensors that are views of the same memory, real or fake."""
+    has_storage = isinstance(value, torch.Tensor) and torch._C._has_storage(value)
+    return id(value.untyped_storage()) if has_storage else None
+
+
 def _aliased_operands(node: Node) -> Iterator[tuple[Node, bool]]:
     """The operands that an op views or writes, and for each whether it writes."""
     if not isinstance(node.target, torch._ops.OpOverload):

@@ -19,7 +19,11 @@ from .fx_graphs import (
     settle_fixed_sizes,
     without_pooling,
 )
-from .tracing import sizes_may_be_one, trace
+from .strided_writes import as_strided_scatter
+from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
+from .tracing import trace
+
+_AS_STRIDED_SCATTER = torch.ops.aten.as_strided_scatter.default
 
 
 def export(model: object, example_inputs: Sequence[Any], dynamic_shapes: Any) -> ExportedProgram:
@@ -28,7 +32,9 @@ def export(model: object, example_inputs: Sequence[Any], dynamic_shapes: Any) ->
 
 def decompose(program: ExportedProgram, table: Mapping[Any, Any] | None = None) -> ExportedProgram:
     """A copy of `program` under torch-mlir's decompositions, or `table`, less those of pooling."""
-    table = without_pooling(get_decomposition_table() if table is None else table)
+    if table is None:
+        table = {**get_decomposition_table(), _AS_STRIDED_SCATTER: as_strided_scatter}
+    table = without_pooling(table)
     calls = {node.target for node in program.graph.nodes if node.op == "call_function"}
     only_pools = all(map(pooling_name, calls - {operator.getitem, *ALIASES}))
     # Autocast's casts enter the graph only when it is traced again.
@@ -53,8 +59,8 @@ def with_every_buffer_stored(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
-def _retraced(program: ExportedProgram, table: dict[Any, Any]) -> ExportedProgram:
-    with warnings.catch_warnings():
+def _retraced(program: ExportedProgram, table: dict[Any, Any]) -> Any:
+    with warnings.catch_warnings(), ceil_mode_fits_every_size():
         # PyTorch trips over its own deprecations when it copies a program.
         warnings.simplefilter("ignore", FutureWarning)
         if any(limits.lower < 2 for limits in program.range_constraints.values()):

@@ -31,7 +31,7 @@ class FlatProgram:
     """
 
     def __init__(self, program: ExportedProgram) -> None:
-        self.module = copy.deepcopy(program.graph_module)
+        self.module: GraphModule = copy.deepcopy(program.graph_module)
         graph, signature = self.module.graph, program.graph_signature
         pairs = list(zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True))
         self.inputs = [node for spec, node in pairs if spec.kind is InputKind.USER_INPUT]
@@ -97,7 +97,7 @@ class FlatProgram:
             if name not in self.state:
                 constants[node] = self.weights[name]
         for node, value in constants.items():
-            node.replace_all_uses_with(value)  # type: ignore[arg-type]
+            node.replace_all_uses_with(value)
             graph.erase_node(node)
         try:
             with importing() as importer:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import torch
 import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
-from torch.fx.experimental import _config as shape_config
 from torch.overrides import TorchFunctionMode
 
 from ..errors import InputError
+from .aliases import storage_of
+from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
 
 _STRIDE_QUERIES = (torch.Tensor.is_contiguous, torch.Tensor.stride, torch.Tensor.dim_order)
 
@@ -51,15 +52,10 @@ def trace(
     return traced._replace(assumes_no_unit_sizes=dynamic_shapes is not None)
 
 
-def sizes_may_be_one() -> contextlib.AbstractContextManager[None]:
-    """Without this, export assumes that no dynamic size is 1, not even that of a pool's output."""
-    return shape_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined, no-any-return]
-
-
 def _export(model: torch.nn.Module, arguments: Any, dynamic_shapes: Any) -> Trace:
     watcher = _Watcher()
     try:
-        with watcher.watching(model):
+        with watcher.watching(model), ceil_mode_fits_every_size():
             program = torch.export.export(model, *arguments, dynamic_shapes=dynamic_shapes)
     except InputError:
         raise
@@ -77,20 +73,16 @@ def _export(model: torch.nn.Module, arguments: Any, dynamic_shapes: Any) -> Trac
 
 def _separated(arguments: Any, model: torch.nn.Module) -> Any:
     """Export takes examples that share memory for one input, so give each its own."""
-    seen = set(map(_storage_of, model.buffers()))
+    seen = set(map(storage_of, model.buffers()))
 
     def separate(tensor: torch.Tensor) -> torch.Tensor:
-        storage = _storage_of(tensor)
+        storage = storage_of(tensor)
         if storage is not None and storage in seen:
             return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
         seen.add(storage)
         return tensor
 
     return pytree.tree_map_only(torch.Tensor, separate, arguments)
-
-
-def _storage_of(tensor: torch.Tensor) -> int | None:
-    return id(tensor.untyped_storage()) if torch._C._has_storage(tensor) else None
 
 
 class _Watcher(TorchFunctionMode):
@@ -113,6 +105,7 @@ class _Watcher(TorchFunctionMode):
     @contextlib.contextmanager
     def watching(self, model: torch.nn.Module) -> Iterator[None]:
         with (
+            _attributes_kept(model),
             model.register_forward_pre_hook(self._before, prepend=True),
             model.register_forward_hook(self._after, always_call=True),
         ):
@@ -149,6 +142,19 @@ def _plain_tensors_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     }
 
 
+@contextlib.contextmanager
+def _attributes_kept(model: torch.nn.Module) -> Iterator[None]:
+    """Tracing really runs a write to a tensor that is no buffer, so undo that afterwards."""
+    tensors = [tensor for tensor in _plain_tensors_of(model).values() if not tensor.is_inference()]
+    saved = [(tensor.detach(), tensor._version, tensor.detach().clone()) for tensor in tensors]
+    try:
+        yield
+    finally:
+        for tensor, version, value in saved:
+            if tensor._version != version:
+                tensor.copy_(value)
+
+
 def _write_assigned_buffers(
     model: torch.nn.Module, before: Mapping[str, torch.Tensor], outputs: Any
 ) -> Any:
@@ -164,15 +170,16 @@ def _write_assigned_buffers(
         if old is None or new is None or (old.shape, old.dtype) != (new.shape, new.dtype):
             raise InputError(
                 f"the model changes the buffer {name} from {_described(old)} to {_described(new)}, "
-                "but a compiled model's buffers keep their shapes and dtypes"
+                "but a compiled model's buffers keep their shapes and dtypes. If the first call "
+                "sets this one up, call the model once before compiling it"
             )
-    overwritten = {_storage_of(before[name]) for name in assigned}
-
-    def preserved(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.clone() if _storage_of(tensor) in overwritten else tensor
-
     if not assigned:
         return outputs
+    overwritten = {storage_of(before[name]) for name in assigned}
+
+    def preserved(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.clone() if storage_of(tensor) in overwritten else tensor
+
     outputs = pytree.tree_map_only(torch.Tensor, preserved, outputs)
     for name, value in [(name, preserved(after[name])) for name in assigned]:
         path, _, attribute = name.rpartition(".")

@@ -1,0 +1,117 @@
+"""Choosing the variant of a model that serves a call, and compiling one if none does."""
+
+import contextlib
+import copy
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.export import Dim, ExportedProgram, ShapesCollection
+
+from ..errors import InputError
+from ..interface.checks import check_inputs
+from ..model_import.flat_program import FlatProgram
+from ..model_import.tracing import trace
+from .circumstances import Sensitivity
+from .options import Options
+from .variants import Variant, compile_variant
+
+_REMEMBERED_VARIANTS = 16
+
+
+class Variants:
+    """A model, compiled for its examples and later for calls that the first trace does not serve.
+
+    All the variants run with the one set of `weights`, so they share the model's state.
+    """
+
+    def __init__(
+        self, model: Any, example_inputs: Sequence[Any], dynamic_shapes: Any, options: Options
+    ) -> None:
+        with options.stage("export", None):
+            traced = trace(model, example_inputs, dynamic_shapes)
+            flat = FlatProgram(traced.program)
+        self.program = traced.program
+        self.weights = _named_weights(flat)
+        self.sensitivity = Sensitivity(
+            strides=traced.asks_for_strides or flat.aliases.depends_on_strides,
+            offsets=flat.aliases.reads_addresses,
+            unit_sizes=traced.assumes_no_unit_sizes,
+        )
+        circumstances = self.sensitivity.circumstances(list(map(_example_of, flat.inputs)))
+        self.first = compile_variant(self.program, flat, self.weights, options)
+        self._model, self._options = model, options
+        self._training = _training_flags(model)
+        self._compiled: tuple[tuple[Hashable, Variant], ...] = ((circumstances, self.first),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Variants":
+        """The copy has weights of its own, and shares the compiled code."""
+        twin = copy.copy(self)
+        twin.weights = copy.deepcopy(self.weights, memo)
+        return twin
+
+    def serving(self, circumstances: Hashable, inputs: Sequence[Any]) -> Variant:
+        """A variant for flat inputs that the first one's signature accepts."""
+        for served, variant in self._compiled:
+            with contextlib.suppress(InputError):
+                if served == circumstances:
+                    check_inputs(variant.signature, inputs)
+                    return variant
+        program = self._trace_again(inputs)
+        variant = compile_variant(program, FlatProgram(program), self.weights, self._options)
+        first, *later = self._compiled
+        self._compiled = (first, *later[-_REMEMBERED_VARIANTS:], (circumstances, variant))
+        return variant
+
+    def _trace_again(self, inputs: Sequence[Any]) -> ExportedProgram:
+        examples = [value.detach() if torch.is_tensor(value) else value for value in inputs]
+        shapes = ShapesCollection()  # type: ignore[no-untyped-call]
+        for slot, example in zip(self.first.signature.inputs, examples, strict=True):
+            # torch-mlir takes an op that reads by address only with static sizes.
+            if None in slot.shape and not self.sensitivity.offsets:
+                shapes[example] = [Dim.AUTO if size is None else Dim.STATIC for size in slot.shape]
+        positional, named = self.program.call_spec.in_spec.unflatten(examples)
+        model = self.program.module() if self._model is self.program else self._model
+        with _in_modes(self._training):
+            return trace(model, positional, shapes if len(shapes) else None, named).program
+
+
+def _example_of(node: torch.fx.Node) -> Any:
+    """A tensor without data that has the sizes and strides with which `node` was traced."""
+    fake = node.meta.get("val")
+    if not isinstance(fake, torch.Tensor):
+        return fake
+
+    def hinted(size: Any) -> int:
+        return int(size if isinstance(size, int) else size.node.hint or 2)
+
+    sizes, strides = list(map(hinted, fake.shape)), list(map(hinted, fake.stride()))
+    memory = torch.empty(0, device="meta")
+    return memory.set_(memory.untyped_storage(), hinted(fake.storage_offset()), sizes, strides)
+
+
+def _named_weights(flat: FlatProgram) -> dict[str, Any]:
+    """The weights that have the same name in every trace. Literal tensors are only numbered."""
+    return {
+        name: value.detach() if getattr(value, "grad_fn", None) else value
+        for name, value in flat.weights.items()
+        if "lifted_tensor_" not in name
+    }
+
+
+def _training_flags(model: Any) -> list[tuple[torch.nn.Module, bool]]:
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    return [(module, module.training) for module in modules]
+
+
+@contextlib.contextmanager
+def _in_modes(flags: Sequence[tuple[torch.nn.Module, bool]]) -> Iterator[None]:
+    """Give modules these training flags for a while, as their owner may have changed them."""
+    present = [(module, module.training) for module, _ in flags]
+    try:
+        for module, is_training in flags:
+            module.training = is_training
+        yield
+    finally:
+        for module, is_training in present:
+            module.training = is_training
