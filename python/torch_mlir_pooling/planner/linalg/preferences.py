@@ -77,17 +77,22 @@ def _along_rows(request: Request, row: Axis) -> list[Preference]:
     if row.is_dense:
         return []
     taps, axes = most_taps(request.axes), _pooled_axes(request)
-    # Scalar code gains nothing from narrow elements, and pays to widen each half float.
-    is_narrow = element.bits < Element.F32.bits
-    is_vectorised = axes == tuning.vectorised_window_rank and isinstance(row.length, int)
+    # Integers of one or two bytes fill a vector so well that even a short first stage pays.
+    is_narrow = not element.is_float and element.bits < Element.I32.bits
+    is_vectorised = (
+        axes == tuning.vectorised_window_rank and isinstance(row.length, int) and not is_narrow
+    )
+    overlaps_little = 1 < _shared_reads(request) <= tuning.most_shared_reads
+    is_modest = taps > tuning.tiny_window and (taps <= tuning.few_taps or overlaps_little)
     return [
+        ("window", is_vectorised and is_modest, _NONE_FASTER),
         (
             "separable",
             axes > 1 and taps > (tuning.tiny_window if is_narrow else tuning.few_taps),
             "the outer axes are reduced as whole rows, ahead of the strided one",
         ),
-        ("window", is_vectorised and taps > tuning.tiny_window, _NONE_FASTER),
-        ("window", is_narrow and element.is_float, _NONE_FASTER),
+        # Unrolled taps along a strided row are scalar, and a half float is slow to widen alone.
+        ("window", element.widened is not element, _NONE_FASTER),
     ]
 
 
