@@ -12,9 +12,8 @@ from ..compiled.options import Options, StageHook
 from ..errors import InputError
 from ..pooling_pass.lowering import lower_pooling
 from ..report import Entry
-from ..toolchain.context import new_context
 from ..toolchain.files import replacing
-from ..toolchain.mlir_files import read_source
+from ..toolchain.mlir_files import read_module
 from ..toolchain.traversal import find_ops
 from .arguments import Request
 from .comparison import run_and_compare
@@ -118,7 +117,7 @@ def _import(request: Request, stage: StageHook) -> ir.Module:
     model = None if kind == "mlir" else _load(request, stage)
     with stage("import", None):
         if model is None:
-            return _parse(request.model)
+            return read_module(request.model)
         if kind == "onnx":
             from ..model_import import onnx_model
 
@@ -127,15 +126,6 @@ def _import(request: Request, stage: StageHook) -> ir.Module:
         from ..model_import.flat_program import FlatProgram
 
         return FlatProgram(decompose(model)).to_module()
-
-
-def _parse(path: str) -> ir.Module:
-    source = read_source(path)
-    try:
-        return source.parse(new_context())
-    except ir.MLIRError as error:
-        found = [f"{source.place(d.location)}: {d.message}" for d in error.error_diagnostics]
-        raise InputError(f"cannot parse '{path}': {'; '.join(found)}") from None
 
 
 def _write_mlir(module: ir.Module, path: Path) -> None:

@@ -1,1 +1,1 @@
-"""`torch-mlir-pooling-opt`: the stock `torch-mlir-opt`, run before and after our pass."""
+"""`torch-mlir-pooling-opt`: the stock `torch-mlir-opt`, run before and after our passes."""

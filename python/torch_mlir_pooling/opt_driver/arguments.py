@@ -1,65 +1,56 @@
 """The command line. What is not ours to handle goes to the stock tool as it is."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+import re
+from collections.abc import Iterator, Sequence
 
 from ..errors import InputError
-from ..pooling_pass.lowering import NAME
-from . import stock
-from .steps import Step, from_flags, from_pipeline
-
-SPLIT_MARKER = "// -----"
+from ..toolchain.mlir_files import read_source, run_stock
+from .passes import HELP, OURS, Pass, from_pipeline, split_words
 
 
-@dataclass
-class Arguments:
-    input: str = "-"
-    output: str = "-"
-    split_marker: str | None = None
-    output_marker: str = SPLIT_MARKER
-    verify: str | None = None
-    steps: list[Step] = field(default_factory=list)
-    # The remaining options by name, as given.
-    options: dict[str, str] = field(default_factory=dict)
+class Arguments(dict[str, str]):
+    """The options by name, but for the passes. `answer` is what a query such as --help prints."""
+
+    def __init__(self, argv: Sequence[str]) -> None:
+        listing = run_stock(["--help-hidden"])[0].decode()
+        pass_names = {*OURS, *re.findall(r"(?m)^ {6}--([\w-]+)", listing)}
+        valued = {"p", *re.findall(r"(?m)^ {2}--?(?!verify-diag)([\w-]+)[= ]<", listing)}
+        inputs, flags, words, self.answer = [], [], _expanded(argv), b""
+        for word in words:
+            name, has_value, value = word.lstrip("-").partition("=")
+            if word in ("-", "--") or not word.startswith("-"):
+                inputs += words if word == "--" else [word]
+            elif name in pass_names:
+                flags.append(Pass(name, value))
+            elif re.fullmatch("h|help(-list)?(-hidden)?|list-passes|version|show-dialects", name):
+                self.answer = HELP * name.startswith(("h", "list")) + run_stock([word])[0]
+            elif name in valued and not has_value and not (value := next(words, "")):
+                raise InputError(f"the option {word} needs a value")
+            else:
+                self["pass-pipeline" if name == "p" else name] = value
+        if len(inputs) > 1:
+            raise InputError(f"the inputs are {', '.join(inputs)}, but there may be only one")
+        if "pass-pipeline" in self and flags:
+            raise InputError("'--pass-pipeline' cannot be used with individual pass flags")
+        self.input = inputs[0] if inputs else "-"
+        self.passes = flags or from_pipeline(self.pop("pass-pipeline", ""))
 
     def is_on(self, name: str) -> bool:
-        return name in self.options and self.value(name).lower() not in ("false", "0")
+        return self.get(name, "0").lower() not in ("false", "0")
 
-    def value(self, name: str) -> str:
-        return self.options.get(name, "").partition("=")[2]
+    def for_stock(self, names: str) -> list[str]:
+        """The options whose names match a pattern, with no mention of a pass of ours."""
+        values = {name: re.sub(rf"(^|,)({'|'.join(OURS)})(?=,|$)", "", self[name]) for name in self}
+        kept = (name for name in self if re.match(names, name) and (values[name] or not self[name]))
+        return [f"--{name}={values[name].lstrip(',')}".removesuffix("=") for name in kept]
 
 
-def parse(argv: Sequence[str]) -> Arguments:
-    known = stock.vocabulary()
-    arguments, inputs, flags, pipeline = Arguments(), [], [], None
-    words = iter(argv)
+def _expanded(words: Sequence[str], within: tuple[str, ...] = ()) -> Iterator[str]:
+    """As in LLVM's tools, `@file` stands for the words in that file, if there is one."""
     for word in words:
-        name, has_value, value = word.lstrip("-").partition("=")
-        if word == "-" or not word.startswith("-"):
-            inputs.append(word)
-        elif name == "split-input-file":
-            arguments.split_marker = value or SPLIT_MARKER
-        elif name == "verify-diagnostics":
-            arguments.verify = value or "all"
-        elif name == NAME or name in known.passes:
-            flags.append(word)
+        if word.startswith("@") and os.path.exists(word[1:]) and word not in within:
+            text = os.fsdecode(read_source(word[1:]))
+            yield from _expanded(split_words(text, f"'{word}'"), (*within, word))
         else:
-            if not has_value and name in known.options_with_values | {"p"}:
-                has_value, value = "=", next(words, "")
-                if not value:
-                    raise InputError(f"the option {word} needs a value")
-            if name == "o":
-                arguments.output = value
-            elif name == "output-split-marker":
-                arguments.output_marker = value
-            elif name in ("pass-pipeline", "p"):
-                pipeline = value
-            else:
-                arguments.options[name] = f"--{name}{has_value}{value}"
-    if len(inputs) > 1:
-        raise InputError(f"the inputs are {', '.join(inputs)}, but there may be only one")
-    if pipeline is not None and flags:
-        raise InputError("'--pass-pipeline' cannot be used with individual pass flags")
-    arguments.input = inputs[0] if inputs else "-"
-    arguments.steps = from_flags(flags) if pipeline is None else from_pipeline(pipeline)
-    return arguments
+            yield word

@@ -1,73 +1,39 @@
-"""`--verify-diagnostics`: matching diagnostics against the `expected-*` comments of the source."""
+"""`--verify-diagnostics`. The stock tool cannot do this, as it never sees our diagnostics."""
 
+import bisect
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from ..toolchain.diagnostics import Diagnostic
 
+_PLACE = r"(?:@([+-]\d+|above|below|unknown))?"
 _EXPECTATION = re.compile(
-    r"expected-(error|warning|remark|note)(-re)? *"
-    r"(?:@([+-]\d+|above|below|unknown))? *\{\{(.*)\}\}\s*$"
+    rf"expected-(error|warning|remark|note)(-re)? *{_PLACE} *{{{{(.*)}}}}\s*$"
 )
 
 
-@dataclass(frozen=True)
-class _Expectation:
-    severity: str
-    text: str
-    pattern: str
-    written_on: int
-    line: int | None
-
-    def accepts(self, diagnostic: Diagnostic) -> bool:
-        return (
-            diagnostic.severity == self.severity
-            and diagnostic.line == self.line
-            and re.search(self.pattern, diagnostic.message) is not None
-        )
-
-
-def _expectations(text: str) -> list[_Expectation]:
-    lines = text.split("\n")
-    matches = [_EXPECTATION.search(line) for line in lines]
-    plain = [number for number, match in enumerate(matches, 1) if match is None]
-    found = []
-    for number, match in enumerate(matches, 1):
-        if match is None:
-            continue
-        severity, is_regex, designator, expected = match.groups()
-        line: int | None = None
-        if designator == "above":
-            line = max((other for other in plain if other < number), default=0)
-        elif designator == "below":
-            line = min((other for other in plain if other > number), default=0)
-        elif designator != "unknown":
-            line = number + int(designator or 0)
-        parts = re.split(r"\{\{(.*?)\}\}", expected) if is_regex else [expected]
-        pattern = "".join(
-            f"(?:{part})" if n % 2 else re.escape(part) for n, part in enumerate(parts)
-        )
-        found.append(_Expectation(severity, expected, pattern, number, line))
-    return found
-
-
 def discrepancies(
-    name: str, text: str, produced: Sequence[Diagnostic], only_expected: bool
-) -> list[Diagnostic]:
-    """An error for each diagnostic that was not expected, and each that was but did not come."""
-    expectations = _expectations(text)
-    errors = [
-        Diagnostic("error", found.location, f"unexpected {found.severity}: {found.message}")
-        for found in produced
-        if not only_expected and not any(wanted.accepts(found) for wanted in expectations)
-    ]
-    return errors + [
-        Diagnostic(
-            "error",
-            f"{name}:{wanted.written_on}:1",
-            f'expected {wanted.severity} "{wanted.text}" was not produced',
-        )
-        for wanted in expectations
-        if not any(map(wanted.accepts, produced))
-    ]
+    name: str, lines: Sequence[str], produced: Sequence[Diagnostic], only_expected: bool
+) -> Iterator[Diagnostic]:
+    """An error for each diagnostic that was expected but did not come, and for each surprise."""
+    at, unexpected = defaultdict(list), dict.fromkeys(() if only_expected else produced)
+    for found in produced:
+        at[found.severity, found.line].append(found)
+    matches = {n: m for n, line in enumerate(lines, 1) if (m := _EXPECTATION.search(line))}
+    plain = [n for n in range(len(lines) + 2) if n not in matches]
+    for number, match in matches.items():
+        severity, is_regex, designator, text = match.groups()
+        below = bisect.bisect(plain, number)
+        named = {"above": plain[below - 1], "below": plain[below], "unknown": None}
+        line = named[designator] if designator in named else number + int(designator or 0)
+        parts = re.split(r"\{\{(.*?)\}\}", text) if is_regex else [text]
+        pattern = "".join(f"(?:{p})" if n % 2 else re.escape(p) for n, p in enumerate(parts))
+        met = [found for found in at[severity, line] if re.search(pattern, found.message)]
+        for found in met:
+            unexpected.pop(found, None)
+        if not met:
+            complaint = f'expected {severity} "{text}" was not produced'
+            yield Diagnostic("error", f"{name}:{number}:1", complaint)
+    for found in unexpected:
+        yield Diagnostic("error", found.location, f"unexpected {found.severity}: {found.message}")

@@ -1,73 +1,72 @@
-"""Reading MLIR files as users save them."""
+"""Reading MLIR files as users save them. The stock `torch-mlir-opt` does the parsing."""
 
 import codecs
-import json
+import os
 import re
-import sys
-from dataclasses import dataclass
+import signal
+import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch_mlir import ir
 
-from ..errors import InputError
-from .diagnostics import location_text
+from ..errors import CompilationError, InputError
+from .context import new_context
+from .extras import private
+from .iree_dialects import in_generic_form
 
-_BYTECODE_MAGIC = b"ML\xefR"
-_UNNAMED = "-"
-
-
-@dataclass(frozen=True)
-class Source:
-    """MLIR text, or bytecode if `text` is None. `on_disk` says that `data` is the file `name`."""
-
-    name: str
-    data: bytes
-    text: str | None
-    on_disk: bool = False
-
-    def split(self, marker: str) -> list["Source"]:
-        """The parts between the lines that start with `marker`, each with its line numbers kept."""
-        if self.text is None:
-            return [self]
-        parts, skipped = [], 0
-        for part in re.split(rf"(?m)^[ \t]*{re.escape(marker)}(?!-).*$", self.text):
-            text = "\n" * skipped + part
-            parts.append(Source(self.name, text.encode(), text))
-            skipped += part.count("\n")
-        return parts
-
-    def parse(self, context: ir.Context) -> ir.Module:
-        """Raises `ir.MLIRError`; `place` makes its locations presentable."""
-        if self.on_disk:
-            return ir.Module.parseFile(self.name, context)
-        module = ir.Module.parse(self.data, context)
-        if self.text is None:
-            return module
-        # The bindings cannot name a buffer, so put the name into the locations and parse again.
-        printed = module.operation.get_asm(enable_debug_info=True)
-        name = json.dumps(self.name, ensure_ascii=False)
-        return ir.Module.parse(printed.replace(f'loc("{_UNNAMED}":', f"loc({name}:"), context)
-
-    def place(self, location: ir.Location) -> str:
-        where = location_text(location)
-        if where.startswith(f"{_UNNAMED}:"):
-            return self.name + where.removeprefix(_UNNAMED)
-        return f"{self.name}:0:0" if where == "<unknown>" else where
+_AS_TEXT = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
+ANY_DIALECT = "--allow-unregistered-dialect"
+_BYTECODE = b"ML\xefR"
 
 
-def read_source(path: str) -> Source:
-    """Read a file, or standard input for "-"."""
-    name = "<stdin>" if path == "-" else path
+def run_stock(arguments: Sequence[str], data: bytes = b"") -> tuple[bytes, str]:
+    """The output of `torch-mlir-opt`, which is empty after a failure, and its diagnostics."""
+    tool = Path(private("torch_mlir._mlir_libs", "__file__")).with_name("torch-mlir-opt")
+    done = subprocess.run([tool, *arguments], input=data, capture_output=True)
+    if done.returncode < 0:
+        cause = signal.Signals(-done.returncode).name
+        raise CompilationError(f"torch-mlir-opt died of {cause}, given: {' '.join(arguments)}")
+    return done.stdout, os.fsdecode(done.stderr)
+
+
+def read_source(path: str) -> bytes:
+    """A file, or standard input for "-", as bytecode or as UTF-8 text with plain line ends."""
     try:
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read()
     except OSError as error:
         raise InputError(f"cannot open input file '{path}': {error.strerror}") from None
-    if data.startswith(_BYTECODE_MAGIC):
-        return Source(name, data, None)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    if re.search(r"[\x00-\x08\x0e-\x1a]", text):
-        raise InputError(f"'{name}' is a binary file, but must be MLIR text or MLIR bytecode")
-    text = re.sub(r"\r\n?", "\n", text)
-    clean = text.encode()
-    return Source(name, clean, text, on_disk=path != "-" and clean == data and Path(path).is_file())
+    if data.startswith(_BYTECODE):
+        return data
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", errors="replace").encode()
+    if b"\0" in data:
+        raise InputError(f"'{path}' is a binary file, but must be MLIR text or MLIR bytecode")
+    return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def parse_source(data: bytes, name: str, options: Sequence[str] = ()) -> tuple[bytes, str]:
+    """Like `run_stock`. The output is the verified module as text, with all its locations."""
+    if not data.startswith(_BYTECODE):
+        # The tool complains of unmet `expected-*` comments even when it is not asked to verify.
+        data = in_generic_form(re.sub(rb"(?m)(//[^\"\n]*)expected-", rb"\1", data), name)
+    has_iree_ops = re.search(rb'"(util|flow|stream|hal)\.[\w.]+"\(', data)
+    text, messages = run_stock([*_AS_TEXT, *[ANY_DIALECT] * bool(has_iree_ops), *options], data)
+    # The tool cannot be given a name for what it reads from a pipe, so the name goes in afterwards.
+    location = b'loc("%s":' % b"".join(b"\\%02X" % byte for byte in os.fsencode(name))
+    return text.replace(b'loc("<stdin>":', location), messages.replace("<stdin>", name)
+
+
+def read_module(path: str) -> ir.Module:
+    text, messages = parse_source(read_source(path), path)
+    if not text:
+        raise InputError(f"cannot parse '{path}':\n{messages.rstrip()}")
+    return load(text)
+
+
+def load(data: bytes) -> ir.Module:
+    """Takes output of the stock tool, which has refused any unknown op that was not allowed."""
+    context = new_context()
+    context.allow_unregistered_dialects = True
+    return ir.Module.parse(data, context)
