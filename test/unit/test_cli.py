@@ -14,6 +14,7 @@ from torch import nn
 
 from e2e import cases, onnx_sweep
 from e2e.torch_ir import parse
+from torch_mlir_pooling import InputError
 from torch_mlir_pooling.cli import comparison, supervisor, torch_subjects
 from torch_mlir_pooling.cli import main as cli
 from torch_mlir_pooling.compiled.options import Options
@@ -116,3 +117,14 @@ def test_a_crash_leaves_a_reproducer():
 def test_a_bad_model_argument(model, message, capfd):
     assert cli.main(["explain", model]) == 2
     assert message in capfd.readouterr().err
+
+
+def test_a_program_with_an_op_that_is_not_installed_names_it(tmp_path):
+    with torch.library._scoped_library("elsewhere", "DEF") as library:
+        library.define("twice(Tensor x) -> Tensor")
+        library.impl("twice", lambda x: x + x, "CompositeExplicitAutograd")
+        model = nn.Identity()
+        model.forward = lambda x: torch.ops.elsewhere.twice(x)
+        path = saved(tmp_path, model, torch.ones(2))
+    with pytest.raises(InputError, match=r"elsewhere\.twice"):
+        torch_subjects.to_compile(path, [])

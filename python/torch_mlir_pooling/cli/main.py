@@ -34,7 +34,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     if result["status"] == "crash":
         result["command"] = shlex.join(["torch-mlir-pooling", *argv])
-    _show(request, result)
+    try:
+        _show(request, result)
+        sys.stdout.flush()
+    except OSError as error:
+        # The interpreter would try to flush again at exit, and complain at length.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            print(f"torch-mlir-pooling: error: cannot print: {error.strerror}", file=sys.stderr)
+        return EXIT_STATUS["bad input"]
     return EXIT_STATUS[result["status"]]
 
 

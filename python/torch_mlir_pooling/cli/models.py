@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,7 @@ def kind_of(model: str) -> str:
         raise InputError(
             f"MODEL is '{model}', but must be a .pt2, .onnx or .mlir file, or torchvision:NAME"
         )
-    if not Path(model).is_file():
-        raise InputError(f"cannot open '{model}': there is no such file")
+    if not os.path.isfile(model):
+        reason = "it is not a file" if os.path.exists(model) else "there is no such file"
+        raise InputError(f"cannot open '{model}': {reason}")
     return kind.removesuffix("bc")

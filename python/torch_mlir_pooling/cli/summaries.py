@@ -50,8 +50,8 @@ def verdict(result: dict[str, Any]) -> str:
 
 def receipt(result: dict[str, Any]) -> str:
     return (
-        f"wrote {result['output']} ({result['bytes'] / 1e6:.2f} MB) for {result['platform']} in "
-        f"{sum(result['stages'].values()):.1f} s, with {len(result['ops'])} pooling ops lowered"
+        f"ok: {len(result['ops'])} pooling ops lowered, and {result['bytes']:,} bytes written to "
+        f"'{result['output']}' for {result['platform']}"
     )
 
 

@@ -52,14 +52,27 @@ def to_compile(model: str, shapes: Sequence[Sequence[int]]) -> ExportedProgram:
 
 
 def _read(path: str) -> ExportedProgram:
-    # PyTorch logs a traceback before it raises.
-    logging.getLogger("torch.export").setLevel(logging.ERROR)
+    # PyTorch logs the real cause with a traceback, and then raises an error that only points there.
+    causes: list[BaseException | None] = []
+
+    def keep_cause(record: logging.LogRecord) -> bool:
+        if record.exc_info:
+            causes.append(record.exc_info[1])
+        return not record.exc_info
+
+    logger = logging.getLogger("torch.export")
+    logger.addFilter(keep_cause)
     try:
         return torch.export.load(path)
     except Exception as error:
+        cause = causes[0] if causes else error
+        while cause and cause.__cause__:
+            cause = cause.__cause__
         raise InputError(
-            f"cannot load '{path}' as a program saved by torch.export.save: {error}"
+            f"cannot load '{path}' as a program saved by torch.export.save: {cause}"
         ) from None
+    finally:
+        logger.removeFilter(keep_cause)
 
 
 def _random_tensor(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
