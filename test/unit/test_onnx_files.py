@@ -60,6 +60,18 @@ def test_a_local_function_with_a_pools_name_is_its_body():
     agrees(model, ["GlobalAveragePool"])
 
 
+def test_a_local_function_does_not_hide_a_standard_op():
+    model = parse(f"""{IMAGE} {{ y = GlobalMaxPool(x) }}
+        <domain: "", opset_import: ["": 17]> GlobalMaxPool (a) => (b) {{ b = Neg(a) }}""")
+    agrees(model, ["GlobalMaxPool"])
+
+
+def test_an_op_that_torch_mlir_cannot_lower_is_named_with_its_node():
+    model = parse(f"{IMAGE} {{ p = GlobalMaxPool(x) y = StringNormalizer(p) }}")
+    with pytest.raises(CompilationError, match=r"Normalizer:y: error: .*onnx\.StringNormalizer"):
+        import_and_lower(model)
+
+
 def test_nested_functions_keep_the_defaults_of_their_attributes():
     model = parse(f"""{IMAGE} {{ p = mine.Outer(x) y = mine.Outer<size=[2,1]>(p) }}
         <domain: "mine", opset_import: ["": 17, "mine": 1]>

@@ -40,7 +40,9 @@ def inline_functions(model: ModelProto) -> ModelProto:
     The inliner forgets the default values of a function's attributes, so each call is given them
     first. For that the calls must be in the graph, so the outermost functions go first.
     """
-    pending = {(f.domain, f.name, f.overload): f for f in model.functions}
+    # In ONNX Runtime, a function of the default domain cannot take a standard op's place.
+    functions = (f for f in model.functions if f.domain or not onnx.defs.has(f.name))
+    pending = {(f.domain, f.name, f.overload): f for f in functions}
     while pending:
         inner = {_callee(node) for function in pending.values() for node in nodes(function)}
         outermost = {key: pending.pop(key) for key in list(pending) if key not in inner}

@@ -26,7 +26,8 @@ class Diagnostic:
 def location_text(location: ir.Location, *, folder: bool = True) -> str:
     """`file:line:column (name)`, or whichever of the place and the name a location has."""
     place = name = ""
-    pending = [location]
+    # The location of a diagnostic comes as the base class, which says nothing of its kind.
+    pending = [ir.Location.from_attr(location.attr, location.context)]
     while pending and not (place and name):
         part = pending.pop()
         if isinstance(part, ir.FileLineColLoc) and not place:
