@@ -10,6 +10,7 @@ from torch.export import Dim, ExportedProgram, ShapesCollection
 
 from ..errors import InputError
 from ..interface.checks import check_inputs
+from ..interface.writes import Turn
 from ..model_import.flat_program import FlatProgram
 from ..model_import.tracing import trace
 from .circumstances import Sensitivity
@@ -17,6 +18,8 @@ from .options import Options
 from .variants import Variant, compile_variant
 
 _REMEMBERED_VARIANTS = 16
+# `torch.export` changes the model and PyTorch's globals while it runs, so calls must not overlap.
+_tracing = Turn()
 
 
 class Variants:
@@ -52,11 +55,20 @@ class Variants:
 
     def serving(self, circumstances: Hashable, inputs: Sequence[Any]) -> Variant:
         """A variant for flat inputs that the first one's signature accepts."""
+        if variant := self._known(circumstances, inputs):
+            return variant
+        with _tracing:
+            return self._known(circumstances, inputs) or self._compile(circumstances, inputs)
+
+    def _known(self, circumstances: Hashable, inputs: Sequence[Any]) -> Variant | None:
         for served, variant in self._compiled:
             with contextlib.suppress(InputError):
                 if served == circumstances:
                     check_inputs(variant.signature, inputs)
                     return variant
+        return None
+
+    def _compile(self, circumstances: Hashable, inputs: Sequence[Any]) -> Variant:
         program = self._trace_again(inputs)
         variant = compile_variant(program, FlatProgram(program), self.weights, self._options)
         first, *later = self._compiled

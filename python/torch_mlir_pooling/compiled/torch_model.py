@@ -112,8 +112,7 @@ class CompiledModel:
 
     def _prepare(self, circumstances: Hashable, keys: list[Hashable], values: Sequence[Any]) -> Run:
         check_inputs(self._signature, values)
-        with self._turn:
-            run = self._variants.serving(circumstances, values).bound(self._variants.weights)
+        run = self._variants.serving(circumstances, values).bound(self._variants.weights)
         if len(self._runs) >= _REMEMBERED_CALLS:
             self._runs.clear()
             self._shortcuts.clear()

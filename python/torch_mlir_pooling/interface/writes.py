@@ -16,7 +16,7 @@ from .signature import Slot
 
 
 class Turn:
-    """A lock that lets one call at a time update a program's state.
+    """A lock that lets one call at a time do something, such as update a program's state.
 
     A copy gets a lock of its own. So does a forked child, where nobody would release the parent's.
     """
