@@ -5,11 +5,11 @@
 
 // Jobs large enough for the planner to weigh the structured forms against each other.
 
-// CHECK-LABEL: @strided_2d_is_a_window(
+// CHECK-LABEL: @padded_and_strided_2d_is_a_window(
 // CHECK: %[[PADDED:.*]] = tensor.pad %{{.*}} low[0, 0, 1, 1] high[0, 0, 0, 0]
 // CHECK: -> (d0, d1, d2 * 2 + d4, d3 * 2 + d5)>
 // CHECK-SAME: ins(%[[PADDED]], %{{.*}} : tensor<8x64x113x113xf32>, tensor<3x3xf32>)
-func.func @strided_2d_is_a_window(%x: !torch.vtensor<[8,64,112,112],f32>) -> !torch.vtensor<[8,64,56,56],f32> {
+func.func @padded_and_strided_2d_is_a_window(%x: !torch.vtensor<[8,64,112,112],f32>) -> !torch.vtensor<[8,64,56,56],f32> {
   %int3 = torch.constant.int 3
   %kernel = torch.prim.ListConstruct %int3, %int3 : (!torch.int, !torch.int) -> !torch.list<int>
   %int2 = torch.constant.int 2
@@ -108,7 +108,8 @@ func.func @a_long_window_is_factored(%x: !torch.vtensor<[64,200],f32>) -> !torch
 
 // CHECK-LABEL: @dynamic_sizes(
 // CHECK: cf.assert %{{.*}}the input is smaller than the window on spatial axis 0
-// CHECK: -> (d0, d1, d2 * 2 + d4, d3 * 2 + d5)>
+// CHECK-COUNT-9: tensor.extract_slice {{.*}} to tensor<?x2x?x5xf32>
+// CHECK: -> (d0, d1, d2 * 2, d3 * 2)>
 // CHECK-SAME: outs(%{{.*}} : tensor<?x2x?x3xf32>)
 func.func @dynamic_sizes(%x: !torch.vtensor<[?,2,?,8],f32>) -> !torch.vtensor<[?,2,?,3],f32> {
   %int3 = torch.constant.int 3

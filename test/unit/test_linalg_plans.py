@@ -70,6 +70,7 @@ def average(shape, kernel, stride, padding, **options):
         ("window", [8, 64, 112, 112], [3, 3], [2, 2], [1, 1]),
         ("reduction", [8, 512, 2, 7, 7], [2, 7, 7], [1, 1, 1], [0, 0, 0]),
         ("shifts", [1, 192, 8, 28, 28], [3, 3, 3], [1, 1, 1], [1, 1, 1]),
+        ("shifts", [8, 96, 55, 55], [3, 3], [2, 2], [0, 0]),
         ("shifts", [16, 64, 2000], [3], [2], [1]),
         ("separable", [1, 64, 16, 56, 56], [3, 3, 3], [2, 2, 2], [1, 1, 1]),
         ("separable", [2, 1024, 4, 7, 7], [2, 7, 7], [1, 1, 1], [0, 0, 0]),
@@ -124,7 +125,7 @@ def test_large_jobs_equal_eager(strategy):
 
 
 # For each strategy, a short kernel and then a kernel as long as any that it takes, or far longer.
-KERNELS = {
+KERNEL_SIZES = {
     "window": ([3, 3], [1000, 1000]),
     "reduction": ([7, 7], [3000, 3000]),
     "shifts": ([3, 3], [4, 8]),
@@ -145,7 +146,7 @@ def test_the_ir_stays_short_whatever_the_kernel_and_the_input(strategy):
         assert used == strategy
         return text.count("\n")
 
-    for kernel in KERNELS[strategy]:
+    for kernel in KERNEL_SIZES[strategy]:
         assert lines(kernel, 100) == lines(kernel, 1000) < 450
 
 

@@ -70,30 +70,27 @@ def _across_channels(request: Request) -> list[Preference]:
 
 
 def _along_rows(request: Request, row: Axis) -> list[Preference]:
-    """Unrolled taps are vectorised only if neighbouring results read neighbouring elements."""
-    tuning, element = request.tuning, request.pooling.element
     if row.covers and not row.is_identity:
         return [("separable", True, "the innermost axis is one plain reduction")]
     if row.is_dense:
         return []
+    # From here on the row is strided, which makes unrolled taps scalar.
+    tuning, element = request.tuning, request.pooling.element
     taps, axes = most_taps(request.axes), _pooled_axes(request)
-    # Integers of one or two bytes fill a vector so well that even a short first stage pays.
-    is_narrow = not element.is_float and element.bits < Element.I32.bits
-    is_vectorised = (
-        axes == tuning.vectorised_window_rank and isinstance(row.length, int) and not is_narrow
-    )
-    overlaps_little = 1 < _shared_reads(request) <= tuning.most_shared_reads
-    is_modest = taps > tuning.tiny_window and (taps <= tuning.few_taps or overlaps_little)
-    return [
-        ("window", is_vectorised and is_modest, _NONE_FASTER),
-        (
-            "separable",
-            axes > 1 and taps > (tuning.tiny_window if is_narrow else tuning.few_taps),
-            "the outer axes are reduced as whole rows, ahead of the strided one",
-        ),
-        # Unrolled taps along a strided row are scalar, and a half float is slow to widen alone.
-        ("window", element.widened is not element, _NONE_FASTER),
-    ]
+    is_planar = axes == tuning.vectorised_window_rank
+    if not element.is_float and element.bits < Element.I32.bits:
+        # A vector holds so many small integers that even a short first stage pays.
+        one_pass = taps <= tuning.tiny_window
+    else:
+        overlaps_little = 1 < _shared_reads(request) <= tuning.most_shared_reads
+        one_pass = taps <= tuning.few_taps or (is_planar and overlaps_little)
+    if axes > 1 and not one_pass:
+        return [("separable", True, "the outer axes are reduced as whole rows, then the last")]
+    # The padded copy takes most of the time in either form, and a lone half float is slow to widen.
+    is_copied = is_planar and any(axis.is_padded for axis in request.axes)
+    is_tied = is_copied and taps > tuning.tiny_window and isinstance(row.length, int)
+    is_long = not request.is_short(request.axes)
+    return [("window", is_tied or is_long or element.widened is not element, _NONE_FASTER)]
 
 
 def _gathered(request: Request) -> list[Preference]:
