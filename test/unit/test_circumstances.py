@@ -8,7 +8,7 @@ from torch.nn.functional import avg_pool3d, max_pool2d
 from torch.testing import assert_close
 from torch.testing._internal.two_tensor import TwoTensor
 
-from torch_mlir_pooling import InputError, compile
+from torch_mlir_pooling import InputError, PoolingError, compile
 
 HALF = {"atol": 0.03, "rtol": 0.03}
 
@@ -103,6 +103,8 @@ def test_unusual_tensors(backend):
     compiled = compile(nn.MaxPool2d(2), x, backend=backend)
     for tensor in (x, torch._neg_view(x), torch._efficientzerotensor(x.shape), nn.Parameter(x)):
         assert_close(compiled(tensor), max_pool2d(tensor.detach().clone(), 2))
+    freed = x.clone()
+    freed.untyped_storage().resize_(0)
     for tensor, message in (
         (torch._subclasses.FakeTensorMode().from_tensor(x), "is a FakeTensor"),
         (TwoTensor(x, x), "is a TwoTensor"),
@@ -112,3 +114,5 @@ def test_unusual_tensors(backend):
     ):
         with pytest.raises(InputError, match=message):
             compiled(tensor)
+    with pytest.raises(PoolingError, match="storage"):
+        compiled(freed)

@@ -89,6 +89,21 @@ def test_state_that_export_cannot_keep_is_refused():
     plain.seen = X.clone()
     with pytest.raises(InputError, match=r"self\.seen.*register_buffer"):
         compile(plain, X)
+    with pytest.raises(InputError, match=r"assigns to a tensor's \.data"):
+        compile(Model(lambda self, x: setattr(self.seen, "data", x), seen=X.clone()), X)
+
+
+@both_kinds_of_backend
+def test_a_shared_module_that_writes_through_data(backend):
+    def forward(self, x):
+        self.total.data.add_(avg_pool1d(x, 2))
+        return self.total * 1
+
+    block = Model(forward, total=torch.zeros(1, 2, 4))
+    model = Model(lambda self, x: self.first(x) + self.second(x), first=block, second=block)
+    compiled, eager = compiled_and_eager(model, X, backend=backend, pools=2)
+    for _ in range(2):
+        assert_same_call(compiled, eager, X)
 
 
 def test_a_write_to_a_tensor_that_is_no_buffer():

@@ -17,7 +17,7 @@ from ..interface.operands import Executable, to_operand
 from ..interface.signature import Signature
 from ..interface.writes import check_writable
 from ..model_import.aliases import storage_of
-from ..model_import.exported import decompose
+from ..model_import.exported import decompose, without_spare_names
 from ..model_import.flat_program import FlatProgram
 from ..report import Report
 from ..toolchain.pipeline import FX_TO_BACKEND
@@ -104,7 +104,7 @@ def import_program(
     with options.stage("import", None):
         _check_state_is_separate(exported)
         try:
-            decomposed = decompose(program)
+            decomposed = decompose(without_spare_names(program) if exported.state else program)
         except Exception as error:
             raise CompilationError(f"PyTorch cannot decompose the program: {error}") from error
         flat = FlatProgram(decomposed)

@@ -50,6 +50,14 @@ def check_readable(name: str, tensor: Any, device: str) -> None:
             f"input {name} belongs to a transform such as vmap or grad, which cannot look into "
             "compiled code: pass a plain tensor"
         )
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
+    if (
+        tensor.numel()
+        and tensor.untyped_storage().nbytes() < needed
+        and not tensor._is_zerotensor()
+    ):
+        raise InputError(f"input {name} has no elements to read: its storage was freed or shrunk")
 
 
 def to_operand(value: Any) -> Any:

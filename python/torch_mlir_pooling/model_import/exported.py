@@ -59,6 +59,22 @@ def with_every_buffer_stored(program: ExportedProgram) -> ExportedProgram:
     return program
 
 
+def without_spare_names(program: ExportedProgram) -> ExportedProgram:
+    """Give each unread buffer a tensor of its own.
+
+    A shared buffer is read under just one of its names. PyTorch cannot decompose a write to it
+    while the other names stand for the same memory.
+    """
+    program = copy.copy(program)
+    program._graph_module = copy.deepcopy(program.graph_module)
+    program._state_dict, program._constants = dict(program.state_dict), dict(program.constants)
+    for node in program.graph.find_nodes(op="placeholder"):
+        if not node.users and (name := program.graph_signature.inputs_to_buffers.get(node.name)):
+            stored = program.state_dict if name in program.state_dict else program.constants
+            stored[name], node.meta["val"] = stored[name].clone(), node.meta["val"].clone()
+    return program
+
+
 def _retraced(program: ExportedProgram, table: dict[Any, Any]) -> Any:
     with warnings.catch_warnings(), ceil_mode_fits_every_size():
         # PyTorch trips over its own deprecations when it copies a program.

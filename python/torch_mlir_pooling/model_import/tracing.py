@@ -14,6 +14,12 @@ from .aliases import storage_of
 from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
 
 _STRIDE_QUERIES = (torch.Tensor.is_contiguous, torch.Tensor.stride, torch.Tensor.dim_order)
+_DATA: Any = torch.Tensor.data
+# Export records nothing for `.data`, nor for `contiguous` if the example is contiguous already.
+_TRACEABLE: dict[Any, Callable[..., Any]] = {
+    _DATA.__get__: torch.ops.aten.detach.default,
+    torch.Tensor.contiguous: torch.ops.aten.contiguous.default,
+}
 
 
 class Trace(NamedTuple):
@@ -97,10 +103,12 @@ class _Watcher(TorchFunctionMode):
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         self.asks_for_strides |= function in _STRIDE_QUERIES
-        if function is torch.Tensor.contiguous:
-            # The method leaves no node in the graph if the example is contiguous already.
-            function = torch.ops.aten.contiguous.default
-        return function(*args, **kwargs or {})
+        if function == _DATA.__set__:
+            raise InputError(
+                "the model assigns to a tensor's .data, which torch.export would ignore: "
+                "write to the tensor with copy_"
+            )
+        return _TRACEABLE.get(function, function)(*args, **kwargs or {})
 
     @contextlib.contextmanager
     def watching(self, model: torch.nn.Module) -> Iterator[None]:
