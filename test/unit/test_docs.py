@@ -89,4 +89,5 @@ def test_the_public_names_are_listed():
 
 
 def test_the_strategies_are_listed():
-    assert {*STRATEGIES, *KERNELS} <= set(table("docs/architecture.md"))
+    assert set(KERNELS) <= set(table("docs/architecture.md"))
+    assert set(STRATEGIES) == set(table("docs/linalg.md"))

@@ -1,5 +1,6 @@
 """The default IR still equals eager once upstream transform ops have tiled and fused it."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -54,3 +55,10 @@ def test_tiled_ir_is_still_right(strategy, schedule):
 
     (found,) = refbackend.compile_module(module)([x.numpy()])
     torch.testing.assert_close(torch.from_numpy(found.view(np.float32)), wanted)
+
+
+def test_the_schedule_in_the_manual_is_the_tested_one():
+    page = (Path(__file__).parents[2] / "docs" / "linalg.md").read_text()
+    (shown,) = re.findall(r"(?s)```mlir\n(.*?)```", page)
+    for line in shown.splitlines():
+        assert line.removesuffix("...") in SCHEDULES.read_text()

@@ -10,6 +10,8 @@ class LinalgTuning:
     # Whether a forward sliding window must show every access in an indexing map or a slice. If it
     # need not, a short one gathers its taps, which saves the padded copy.
     structured: bool = True
+    # Whether vectors run along the innermost dimension, rather than one thread to each result.
+    vectorises_rows: bool = True
 
     # A pooling that reads at most this many taps in all takes less time than its launch does, so
     # no form beats the plainest.
@@ -43,4 +45,4 @@ class LinalgTuning:
 
 
 CPU = LinalgTuning()
-GPU = LinalgTuning(structured=False)
+GPU = LinalgTuning(structured=False, vectorises_rows=False)

@@ -27,16 +27,17 @@ def _fills_vectors(request: Request, numbers: Sequence[int]) -> bool:
 def _gains_from_steps(request: Request) -> bool:
     """Whether one reduction over a static plane would be scalar: odd in size, or compensated."""
     tuning, numbers = request.tuning, request.outside_in
-    if not (tuning.structured and request.in_any_order) or request.row is None:
+    if not (request.vectors_run_along_row and request.in_any_order):
         return False
     taps = request.taps(numbers)
     if request.sums_floats and taps > tuning.longest_plain_sum:
         return True
-    is_wide = taps > tuning.short_window and request.taps([request.row]) >= tuning.shortest_step
+    is_wide = taps > tuning.short_window and request.taps(numbers[-1:]) >= tuning.shortest_step
     return is_wide and not (request.is_small or _fills_vectors(request, numbers))
 
 
 def _in_steps(request: Request) -> list[Stage]:
+    """Reduce along the innermost axis and across the others in separate stages."""
     *outer, row = request.outside_in
     longest = request.tuning.longest_plain_step
     if request.taps(outer) == 1:
@@ -62,6 +63,7 @@ def _along(request: Request, number: int) -> list[Stage]:
 
 
 def _in_pieces(request: Request, number: int) -> list[Stage]:
+    """Reduce one axis by first folding it onto itself."""
     return [
         request.stage_of({number: window}, Form.WINDOW if window.covers else Form.SLICES)
         for window in folded(int(request.taps([number])), request.tuning)

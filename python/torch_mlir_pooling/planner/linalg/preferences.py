@@ -37,6 +37,15 @@ def _pooled_axes(request: Request) -> int:
     return sum(axis.most_taps != 1 for axis in request.axes)
 
 
+def _is_planar(request: Request) -> bool:
+    """Whether the backend has vector code for a `window` over this many axes."""
+    return _pooled_axes(request) == request.tuning.vectorised_window_rank
+
+
+def _overlaps_little(request: Request) -> bool:
+    return _shared_reads(request) <= request.tuning.most_shared_reads
+
+
 def _shared_reads(request: Request) -> float:
     """How many windows hold one input, on average."""
     advance = math.prod(
@@ -48,49 +57,53 @@ def _shared_reads(request: Request) -> float:
 def _structured(request: Request) -> list[Preference]:
     """`window` is the plainest IR, so another form comes first only where it is clearly faster."""
     has_long_axis = not all(axis.covers or request.is_short([axis]) for axis in request.axes)
-    row = None if request.row is None else request.axes[request.row]
     return [
         ("window", request.is_small, "the job is too small for another form to be faster"),
         ("factored", has_long_axis, "a long window is a few short ones in turn"),
-        *(_across_channels(request) if row is None else _along_rows(request, row)),
+        *_by_innermost_dimension(request),
         ("shifts", True, "a short window is fastest with its taps unrolled"),
         ("separable", _pooled_axes(request) > 1, "each axis alone has few taps"),
         ("window", True, "the window is too long to unroll"),
     ]
 
 
-def _across_channels(request: Request) -> list[Preference]:
-    """With channels last every form is vectorised, so only the number of taps read can differ."""
-    tuning = request.tuning
-    rereads_little = (
-        request.is_short(request.axes) or _shared_reads(request) <= tuning.most_shared_reads
-    )
-    is_vectorised = _pooled_axes(request) == tuning.vectorised_window_rank
-    return [("window", is_vectorised and rereads_little, _NONE_FASTER)]
-
-
-def _along_rows(request: Request, row: Axis) -> list[Preference]:
+def _by_innermost_dimension(request: Request) -> list[Preference]:
+    """What vectorises depends on the dimension along which memory runs."""
+    if request.row is None:
+        is_cheap = request.is_short(request.axes) or _overlaps_little(request)
+        return [("window", _is_planar(request) and is_cheap, _NONE_FASTER)]
+    row = request.axes[request.row]
     if row.covers and not row.is_identity:
         return [("separable", True, "the innermost axis is one plain reduction")]
     if row.is_dense:
         return []
-    # From here on the row is strided, which makes unrolled taps scalar.
-    tuning, element = request.tuning, request.pooling.element
-    taps, axes = most_taps(request.axes), _pooled_axes(request)
-    is_planar = axes == tuning.vectorised_window_rank
-    if not element.is_float and element.bits < Element.I32.bits:
-        # A vector holds so many small integers that even a short first stage pays.
-        one_pass = taps <= tuning.tiny_window
-    else:
-        overlaps_little = 1 < _shared_reads(request) <= tuning.most_shared_reads
-        one_pass = taps <= tuning.few_taps or (is_planar and overlaps_little)
-    if axes > 1 and not one_pass:
+    if _pooled_axes(request) > 1 and _repays_two_passes(request):
         return [("separable", True, "the outer axes are reduced as whole rows, then the last")]
-    # The padded copy takes most of the time in either form, and a lone half float is slow to widen.
-    is_copied = is_planar and any(axis.is_padded for axis in request.axes)
-    is_tied = is_copied and taps > tuning.tiny_window and isinstance(row.length, int)
-    is_long = not request.is_short(request.axes)
-    return [("window", is_tied or is_long or element.widened is not element, _NONE_FASTER)]
+    return [("window", not _repays_unrolling(request, row), _NONE_FASTER)]
+
+
+def _repays_two_passes(request: Request) -> bool:
+    """Whether a strided row has work enough to vectorise the outer axes in a pass of their own."""
+    tuning, element, taps = request.tuning, request.pooling.element, most_taps(request.axes)
+    if not element.is_float and element.bits < Element.I32.bits:
+        # A vector holds so many small integers that even a short first pass pays.
+        return taps > tuning.tiny_window
+    # Windows that do not overlap at all leave a small temporary tensor, so they do repay it.
+    saves_little = _is_planar(request) and _shared_reads(request) > 1 and _overlaps_little(request)
+    return taps > tuning.few_taps and not saves_little
+
+
+def _repays_unrolling(request: Request, row: Axis) -> bool:
+    """Whether unrolled taps beat `window` along a strided row, where they give scalar code."""
+    element = request.pooling.element
+    # Half floats are slow to widen one at a time.
+    if element.widened is not element or not request.is_short(request.axes):
+        return False
+    if most_taps(request.axes) <= request.tuning.tiny_window:
+        return True
+    # Where `window` is vectorised, a padded copy takes most of the time in either form.
+    is_vectorised = _is_planar(request) and isinstance(row.length, int)
+    return not (is_vectorised and any(axis.is_padded for axis in request.axes))
 
 
 def _gathered(request: Request) -> list[Preference]:
@@ -98,9 +111,9 @@ def _gathered(request: Request) -> list[Preference]:
     pooling, tuning = request.pooling, request.tuning
     taps = most_taps(request.axes)
     several = _pooled_axes(request) > 1
-    along_rows = tuning.structured and request.row is not None
+    is_coalesced = not request.vectors_run_along_row
     return [
-        ("gather", not along_rows, "neighbouring results read neighbouring elements"),
+        ("gather", is_coalesced, "neighbouring results read neighbouring elements"),
         ("gather", isinstance(pooling.operation, Scatter), "each index lies in its own window"),
         ("gather", pooling.has_indices, "a small window, whose indices need no temporary"),
         (

@@ -79,14 +79,21 @@ class Request:
         return self.outside_in[-1] if self.order[-1] >= len(self.pooling.batch) else None
 
     @property
+    def vectors_run_along_row(self) -> bool:
+        return self.tuning.vectorises_rows and self.row is not None
+
+    @property
     def is_small(self) -> bool:
+        """Whether the pooling takes less time than its launch does."""
         results = product(self.pooling.result_shape)
         return isinstance(results, int) and results * most_taps(self.axes) <= self.tuning.small_job
 
     def taps(self, numbers: Iterable[int]) -> float:
+        """A bound on the taps that one window has along these axes."""
         return most_taps(self.axes[number] for number in numbers)
 
     def is_short(self, axes: Iterable[Axis]) -> bool:
+        """Whether a window over these axes is worth unrolling."""
         return 0 < most_taps(axes) <= self.tuning.short_window
 
     def is_affine(self, axis: Axis) -> bool:
@@ -121,4 +128,5 @@ class Request:
         )
 
     def at_once(self, form: Form) -> Stages:
+        """One stage that reduces every axis."""
         return (self.stage(range(len(self.axes)), form),)
