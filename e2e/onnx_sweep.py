@@ -127,8 +127,10 @@ def _draw(random: Random, opset: int) -> dict:
         if "Average" in op:
             attributes["count_include_pad"] = random.randint(0, 1)
     dilations = attributes.get("dilations", [1] * rank)
+    # An input may be shorter than its window, but not so short that the taps step over it.
     lengths = [
-        (k - 1) * d + 1 + random.randint(0, 7) for k, d in zip(kernel, dilations, strict=True)
+        max((k - 1) * d + 1 + random.randint(-2, 7), d)
+        for k, d in zip(kernel, dilations, strict=True)
     ]
     row["shape"] = [random.randint(1, 2), random.randint(1, 3), *lengths]
     if "Lp" in op:

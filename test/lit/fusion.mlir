@@ -76,3 +76,29 @@ func.func @torch_max(%x: !stored) -> !torch.vtensor<[1,4,4,4],ui8> {
   %y = torch.quantized_decomposed.quantize_per_tensor %pooled, %scale, %int2, %int0, %int255, %int0 : !torch.vtensor<[1,4,4,4],f32>, !torch.float, !torch.int, !torch.int, !torch.int, !torch.int -> !torch.vtensor<[1,4,4,4],ui8>
   return %y : !torch.vtensor<[1,4,4,4],ui8>
 }
+
+!quantized = !torch.vtensor<[1,4,8,8],!torch.quint8>
+!mean = !torch.vtensor<[1,4,1,1],f32>
+!quantized_mean = !torch.vtensor<[1,4,1,1],!torch.quint8>
+
+// This is how torch-mlir writes an ONNX model in the QDQ format.
+// CHECK-LABEL: @converted_average(
+// CHECK: torch_c.to_builtin_tensor %arg0
+// CHECK: linalg.generic
+// CHECK-SAME: ins(%{{.*}} : tensor<1x4x8x8xi8>)
+// CHECK: arith.extui
+// CHECK: math.roundeven
+// CHECK: %[[RESULT:.*]] = torch_c.from_builtin_tensor %{{.*}} : tensor<1x4x1x1xi8>
+// CHECK: return %[[RESULT]]
+func.func @converted_average(%x: !stored) -> !torch.vtensor<[1,4,1,1],ui8> {
+  %scale = torch.constant.float 0.5
+  %int1 = torch.constant.int 1
+  %int13 = torch.constant.int 13
+  %size = torch.prim.ListConstruct %int1, %int1 : (!torch.int, !torch.int) -> !list
+  %typed = torch.aten._make_per_tensor_quantized_tensor %x, %scale, %int1 : !stored, !torch.float, !torch.int -> !quantized
+  %real = torch.aten.dequantize.self %typed : !quantized -> !real
+  %pooled = torch.aten.adaptive_avg_pool2d %real, %size : !real, !list -> !mean
+  %rounded = torch.aten.quantize_per_tensor %pooled, %scale, %int1, %int13 : !mean, !torch.float, !torch.int, !torch.int -> !quantized_mean
+  %y = torch.aten.int_repr %rounded : !quantized_mean -> !torch.vtensor<[1,4,1,1],ui8>
+  return %y : !torch.vtensor<[1,4,1,1],ui8>
+}

@@ -19,10 +19,8 @@ from .torch_values import QUANTIZED, Dimension, declared
 
 
 def _select(condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:
-    difference = torch.aten_sub_int(if_true, if_false)
-    return torch.aten_add_int(
-        if_false, torch.aten_mul_int(torch.aten_Int_bool(condition), difference)
-    )
+    step = torch.aten_mul_int(torch.aten_Int_bool(condition), torch.aten_sub_int(if_true, if_false))
+    return torch.aten_add_int(if_false, step)
 
 
 _BUILDERS: dict[str, Callable[..., ir.Value]] = {
