@@ -1,4 +1,4 @@
-add_library(pooling_runtime SHARED bfloat16.c guarded_call.c launch.c)
+add_library(pooling_runtime SHARED guarded_call.c half_floats.c launch.c)
 target_include_directories(pooling_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(pooling_runtime PRIVATE c_std_11)
 target_compile_options(pooling_runtime PRIVATE -Wall -Wextra)

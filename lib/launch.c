@@ -24,39 +24,35 @@ static void ask_for_huge_pages(void *buffer, int64_t bytes) {
 #endif
 }
 
-static int32_t run_share(PoolingCall call, int64_t share, int64_t shares) {
-  const PoolingLaunch *launch = call.launch;
+static int32_t run_share(const PoolingCall *call, int64_t share, int64_t shares) {
+  const PoolingLaunch *launch = call->launch;
   void *scratch = NULL;
   if (launch->scratch_bytes && posix_memalign(&scratch, CACHE_LINE, launch->scratch_bytes))
     return POOLING_OUT_OF_MEMORY;
-  int64_t each = launch->units / shares, spare = launch->units % shares;
-  int64_t first = share * each + (share < spare ? share : spare);
-  int64_t last = first + each + (share < spare);
-  int32_t status = POOLING_OK, *status_address = &status;
+  ask_for_huge_pages(scratch, launch->scratch_bytes);
   const int64_t *sizes = launch->sizes;
-  void *arguments[] = {&sizes,   &call.source,    &call.companion, &call.result, &call.indices,
-                       &scratch, &status_address, &first,          &last};
-  if (first < last)
-    launch->kernel(arguments);
+  void *const *buffers = call->buffers;
+  int32_t status;
+  launch->task((void *[]){&sizes, &buffers, &scratch, &share, &shares, &status});
   free(scratch);
   return status;
 }
 
 int32_t pooling_launch(const PoolingCall *call) {
   const PoolingLaunch *launch = call->launch;
-  ask_for_huge_pages(call->result, launch->result_bytes);
-  ask_for_huge_pages(call->indices, launch->index_bytes);
-  if (call->threads <= 1 || launch->useful_threads <= 1)
-    return run_share(*call, 0, 1);
+  for (int64_t buffer = 0; buffer < launch->buffers; ++buffer)
+    ask_for_huge_pages(call->buffers[buffer], launch->written_bytes[buffer]);
+  if (call->threads <= 1 || launch->useful_shares <= 1)
+    return run_share(call, 0, 1);
   int32_t status = POOLING_OK;
   /* Always the whole team: libgomp ends and restarts threads when a team's size changes. */
 #pragma omp parallel num_threads(call->threads) reduction(| : status)
   {
     int64_t shares = omp_get_num_threads();
-    if (shares > launch->useful_threads)
-      shares = launch->useful_threads;
+    if (shares > launch->useful_shares)
+      shares = launch->useful_shares;
     if (omp_get_thread_num() < shares)
-      status = run_share(*call, omp_get_thread_num(), shares);
+      status = run_share(call, omp_get_thread_num(), shares);
   }
   return status;
 }

@@ -12,27 +12,27 @@ extern "C" {
 
 enum { POOLING_OK = 0, POOLING_OUT_OF_MEMORY = -1 };
 
-/* A function as MLIR's ExecutionEngine exposes it: it takes a pointer to each argument. */
+/* A function as MLIR's ExecutionEngine exposes it: it takes a pointer to each argument, and then
+   one to the result. */
 typedef void (*PoolingFunction)(void **arguments);
 
-/* A kernel bound to one shape. The kernel's arguments are
-     sizes, source, companion, result, indices, scratch, status, first, last.
-   It computes the units of work in [first, last), and may set *status to a positive code. */
+/* Work that can be shared out, bound to one shape. Its task is the function
+     int32_t task(sizes, buffers, scratch, int64_t share, int64_t shares),
+   which does one share and returns POOLING_OK or a positive code. What the sizes and the buffers
+   mean is the task's own affair. */
 typedef struct {
-  PoolingFunction kernel;
+  PoolingFunction task;
   const int64_t *sizes;
-  int64_t units;
-  int64_t useful_threads;
-  int64_t scratch_bytes; /* for each thread */
-  int64_t result_bytes, index_bytes;
+  int64_t useful_shares;
+  int64_t scratch_bytes; /* for each share */
+  int64_t buffers;
+  const int64_t *written_bytes; /* for each buffer */
 } PoolingLaunch;
 
-/* A launch with its buffers. The companion is a scatter's indices, or fractional samples. */
 typedef struct {
   const PoolingLaunch *launch;
   int64_t threads;
-  const void *source, *companion;
-  void *result, *indices;
+  void *buffers[];
 } PoolingCall;
 
 /* Spreads a call over at most `threads` OpenMP threads, and returns its status. */
@@ -48,7 +48,10 @@ void pooling_release(void);
 void *_mlir_memref_to_llvm_alloc(size_t bytes);
 void _mlir_memref_to_llvm_free(void *memory);
 
-/* The bfloat16 is in the low bits of the result, since it is returned in a float register. */
+/* A 16-bit float travels in the low bits of a float, since it is passed in a float register. */
+float __extendhfsf2(float half);
+float __truncsfhf2(float value);
+float __truncdfhf2(double value);
 float __truncsfbf2(float value);
 float __truncdfbf2(double value);
 

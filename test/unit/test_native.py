@@ -11,99 +11,9 @@ import torch
 
 from e2e import cases
 from e2e.cases import Case
+from e2e.kernel_cases import KERNEL_CASES
 from torch_mlir_pooling.backends.native import jit, launch
 from torch_mlir_pooling.targets.processors import VECTOR_BITS_VARIABLE
-
-INDICES = {"return_indices": True}
-INT8 = [0.05, 3, 0.07, -2]
-KERNEL_CASES = [
-    ("planes", Case("max_pool2d", [2, 3, 7, 7], [[3, 3], [1, 1], [1, 1]], dynamic=[0])),
-    ("planes", Case("max_pool2d", [2, 9, 1, 3], [[2, 2], [1, 1], [1, 1], [2, 1]], fill="nan")),
-    ("planes", Case("avg_pool3d", [1, 3, 2, 5, 9], [[2, 3, 3], [2], [1], True, False], fill="inf")),
-    ("planes", Case("adaptive_avg_pool2d", [2, 2, 9, 5], [[4, 7]], dtype="int8", quantize=INT8)),
-    ("planes", Case("avg_pool2d", [2, 2, 7, 7], [[3], [2], [1]], dtype="float16", grad=True)),
-    ("rows", Case("max_pool2d", [2, 3, 9, 7], [[3, 3], [2, 2], [1, 1]], fill="nan")),
-    ("rows", Case("max_pool2d", [1, 2, 6, 301], [[3, 3], [2, 2], [1, 1]], INDICES, fill="neginf")),
-    (
-        "rows",
-        Case(
-            "avg_pool2d",
-            [2, 2, 6, 77],
-            [[2, 5], [2, 3], [1, 2], True, False],
-            dtype="bfloat16",
-            dynamic=[3],
-        ),
-    ),
-    ("rows", Case("max_pool1d", [2, 3, 200], [[7], [1], [3], [2]], dtype="int8", quantize=INT8)),
-    (
-        "bands",
-        Case("max_pool3d", [1, 2, 4, 90, 13], [[3, 3, 3], [1, 1, 1], [1, 1, 1]], dtype="float16"),
-    ),
-    (
-        "bands",
-        Case(
-            "avg_pool2d",
-            [2, 2, 9, 45],
-            [[3, 3], [2, 2], [1, 1], True, False],
-            grad=True,
-            dynamic=[2, 3],
-        ),
-    ),
-    ("bands", Case("adaptive_avg_pool2d", [2, 2, 13, 28], [[4, 6]], grad=True)),
-    ("lines", Case("max_pool1d", [1, 2, 9000], [[401], [1], [200]])),
-    ("lines", Case("avg_pool1d", [1, 2, 3000], [[300], [3], [7], True], fill="inf", dynamic=[2])),
-    ("lines", Case("max_pool2d", [2, 43, 6, 30], [[3, 11], [1, 2], [1, 5]], channels_last=True)),
-    ("spans", Case("adaptive_avg_pool2d", [2, 3, 17, 333], [[3, 7]], dynamic=[2, 3])),
-    ("spans", Case("adaptive_max_pool2d", [3, 5, 7, 7], [[1, 1]], fill="inf")),
-    ("spans", Case("adaptive_avg_pool2d", [2, 3, 23, 31], [[1, 1]], dtype="int8", quantize=INT8)),
-    ("fills", Case("adaptive_avg_pool2d", [2, 2, 5, 700], [[2, 9]], grad=True, dynamic=[3])),
-    (
-        "fills",
-        Case(
-            "adaptive_avg_pool2d",
-            [1, 2, 6, 50],
-            [[7, 46]],
-            dtype="bfloat16",
-            grad=True,
-            dynamic=[3],
-        ),
-    ),
-    ("fills", Case("avg_pool2d", [2, 3, 7, 7], [[7, 7]], grad=True)),
-    (
-        "channels",
-        Case("max_pool3d", [2, 75, 4, 4, 5], [[2, 2, 2]], INDICES, fill="ties", channels_last=True),
-    ),
-    (
-        "channels",
-        Case(
-            "avg_pool2d",
-            [2, 21, 6, 6],
-            [[3, 3], [2, 2]],
-            grad=True,
-            channels_last=True,
-            dynamic=[1],
-        ),
-    ),
-    (
-        "scatter",
-        Case(
-            "max_pool2d",
-            [2, 37, 6, 8],
-            [[3, 3], [1, 1]],
-            dtype="float16",
-            grad=True,
-            channels_last=True,
-        ),
-    ),
-    ("scatter", Case("max_pool2d", [1, 1, 600, 600], [[2, 2]], dtype="bfloat16", grad=True)),
-    (
-        "scatter",
-        Case(
-            "fractional_max_pool2d", [2, 3, 5, 9], [[2, 3], [2, 4]], grad=True, channels_last=True
-        ),
-    ),
-    ("scalar", Case("fractional_max_pool2d", [2, 3, 9, 11], [[2, 3], [4, 5]], INDICES)),
-]
 
 
 def guarded(like: torch.Tensor, at_end: bool) -> torch.Tensor:
@@ -190,7 +100,7 @@ def test_the_memory_format_is_kept_without_a_copy(shape):
 def test_equal_work_shares_a_kernel():
     def kernels_after(case):
         cases.check(case, "native")
-        return len(jit._kernels)
+        return jit._compile.cache_info().misses
 
     first = kernels_after(Case("max_pool2d", [2, 3, 23, 29], [[3, 3], [2, 2]]))
     assert kernels_after(Case("max_pool3d", [1, 7, 4, 23, 29], [[1, 3, 3], [1, 2, 2]])) == first
@@ -198,8 +108,11 @@ def test_equal_work_shares_a_kernel():
 
 def test_a_dynamic_kernel_is_compiled_once():
     case = Case("avg_pool2d", [2, 3, 9, 12], [[3, 2], [2, 2]], dynamic=[0, 1, 2, 3])
-    compiled, kernels = cases.compile_case(case, cases.inputs(case), "native"), len(jit._kernels)
+    compiled, kernels = (
+        cases.compile_case(case, cases.inputs(case), "native"),
+        jit._compile.cache_info().misses,
+    )
     for width in range(2, 70):
         x = torch.randn(1, 2, 5, width)
         cases.assert_matches(case, compiled(x), cases.expected(case, (x,)))
-    assert len(jit._kernels) == kernels
+    assert jit._compile.cache_info().misses == kernels

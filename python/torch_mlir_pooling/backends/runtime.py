@@ -10,29 +10,34 @@ from collections.abc import Mapping
 from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
+from ..emitters.kernels.convention import Buffers
 from ..errors import CompilationError
 
 OUT_OF_MEMORY = -1
-# A `PoolingCall`. Packing one is faster than having ctypes convert six arguments.
-CALL = struct.Struct("PqPPPP")
+# A `PoolingCall` with a kernel's buffers. Packing one is faster than having ctypes convert them.
+CALL = struct.Struct("Pq" + "P" * len(Buffers._fields))
 _FOR_COMPILED_CODE = (
     "pooling_fail",
     "_mlir_memref_to_llvm_alloc",
     "_mlir_memref_to_llvm_free",
+    "__extendhfsf2",
+    "__truncsfhf2",
+    "__truncdfhf2",
     "__truncsfbf2",
     "__truncdfbf2",
 )
 
 
 class Launch(ctypes.Structure):
+    """A `PoolingLaunch`. Its `owner` keeps the code of its task alive."""
+
     _fields_ = (
-        ("kernel", ctypes.c_void_p),
+        ("task", ctypes.c_void_p),
         ("sizes", ctypes.POINTER(ctypes.c_int64)),
-        ("units", ctypes.c_int64),
-        ("useful_threads", ctypes.c_int64),
+        ("useful_shares", ctypes.c_int64),
         ("scratch_bytes", ctypes.c_int64),
-        ("result_bytes", ctypes.c_int64),
-        ("index_bytes", ctypes.c_int64),
+        ("buffers", ctypes.c_int64),
+        ("written_bytes", ctypes.POINTER(ctypes.c_int64)),
     )
 
 

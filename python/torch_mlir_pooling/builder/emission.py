@@ -8,7 +8,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, tensor
 
 from ..description.elements import Element
-from ..description.pooling import Average, Max, Numbering, Pooling, Scatter, Spread
+from ..description.pooling import Average, AverageGradient, Max, Numbering, Pooling, Scatter
 from ..description.rules import Rules
 from ..description.sizes import substitute, symbol, symbols_in
 from ..emitters import arithmetic
@@ -91,7 +91,7 @@ def _describe(pool: Pool, layout: Layout, x: ir.Value, rules: Rules) -> Pooling:
 
 def _gradient_steps(forward: Pooling) -> list[Pooling]:
     if isinstance(forward.operation, Average):
-        return [replace(forward, operation=Spread(forward.operation))]
+        return [replace(forward, operation=AverageGradient(forward.operation))]
     if not forward.element.is_float:
         raise UnsupportedPoolingError(
             f"the element type is {forward.element}, but a gradient needs a float"

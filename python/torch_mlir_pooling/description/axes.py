@@ -8,6 +8,7 @@ inside the input.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
@@ -63,6 +64,12 @@ class Axis:
         position = first + number if real is True else minimum(first + number, self.length - 1)
         return Tap(position, all_of(real, self.holds(output, position)))
 
+    def positions(self, output: int) -> Sequence[int]:
+        """Where the taps of a window lie, real or not, if that is known."""
+        first, count = self.taps(output)
+        assert isinstance(first, int) and isinstance(count, int)
+        return range(first, first + count)
+
     def holds(self, output: Size, position: Size) -> Condition:
         """Whether a position within `taps(output)` counts."""
         return True
@@ -93,6 +100,11 @@ class Axis:
     def most_taps(self) -> int | None:
         """The number of taps that `tap` enumerates, if it is known."""
         return self.kernel_size if isinstance(self.kernel_size, int) else None
+
+    @property
+    def fewest_taps(self) -> int:
+        """A number of real taps that every window is known to have."""
+        return 0 if self.may_be_empty else 1
 
     @property
     def most_advance(self) -> int | None:
@@ -209,6 +221,10 @@ class Sliding(Axis):
         return self.kernel
 
     @property
+    def fewest_taps(self) -> int:
+        return super().fewest_taps if self.is_padded else self.most_taps or 1
+
+    @property
     def most_advance(self) -> int | None:
         return self.stride if isinstance(self.stride, int) else None
 
@@ -287,6 +303,11 @@ class Sliding(Axis):
             checks.append(wanted < self.length)
         return Tap(position, all_of(*checks))
 
+    def positions(self, output: int) -> Sequence[int]:
+        start, dilation = self.start(output), self.dilation
+        assert isinstance(start, int) and isinstance(dilation, int)
+        return range(start, start + (self.most_taps or 0) * dilation, dilation)
+
     def counted(self, output: Size, padding: bool) -> Size:
         if not padding:
             count = self.taps(output).number
@@ -324,6 +345,11 @@ class Adaptive(Axis):
             return None
         longest = self.length + self.outputs - math.gcd(self.length, self.outputs)
         return -(-longest // self.outputs) if self.outputs else 0
+
+    @property
+    def fewest_taps(self) -> int:
+        fewest = self.length // maximum(self.outputs, 1)
+        return max(fewest, 1) if isinstance(fewest, int) else 1
 
     @property
     def most_advance(self) -> int | None:
@@ -403,7 +429,9 @@ class Transposed(Axis):
 
     @property
     def may_be_empty(self) -> bool:
-        return True
+        forward = self.forward
+        no_gaps = forward.dilation == 1 and provably(forward.stride <= forward.kernel)
+        return not (no_gaps and provably(all_of(forward.pad_before >= 0, forward.overrun >= 0)))
 
     @property
     def most_taps(self) -> int | None:
@@ -424,6 +452,12 @@ class Transposed(Axis):
         padded = output + forward.pad_before
         first = ceil_div(maximum(padded - forward.span + 1, 0), forward.stride)
         return Taps(first, minimum(padded // forward.stride + 1, self.length) - first)
+
+    def positions(self, output: int) -> Sequence[int]:
+        last = (output + self.forward.pad_before) // self.forward.stride
+        assert isinstance(last, int)
+        reached = range(last + 1 - (self.most_taps or 0), last + 1)
+        return [window for window in reached if output in self.forward.positions(window)]
 
     def holds(self, output: Size, position: Size) -> Condition:
         if self.forward.dilation == 1:

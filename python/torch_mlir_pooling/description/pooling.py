@@ -44,7 +44,7 @@ class Norm:
 
 
 @dataclass(frozen=True)
-class Spread:
+class AverageGradient:
     """The gradient of an average: each window hands its share to its taps."""
 
     average: Average
@@ -64,7 +64,7 @@ class Scatter:
     within_windows: bool = False
 
 
-Operation: TypeAlias = Average | Max | Norm | Spread | Scatter
+Operation: TypeAlias = Average | Max | Norm | AverageGradient | Scatter
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Pooling:
 
     @property
     def is_backward(self) -> bool:
-        return isinstance(self.operation, Spread | Scatter)
+        return isinstance(self.operation, AverageGradient | Scatter)
 
     @property
     def is_fractional(self) -> bool:
@@ -119,6 +119,10 @@ class Pooling:
     @property
     def has_indices(self) -> bool:
         return isinstance(self.operation, Max) and self.operation.indices is not None
+
+    @property
+    def operand_count(self) -> int:
+        return 2 if isinstance(self.operation, Scatter) or self.is_fractional else 1
 
     @property
     def lengths(self) -> Shape:
@@ -149,17 +153,33 @@ class Pooling:
     @property
     def average(self) -> Average | None:
         """The average that this pooling is, or is the gradient of."""
-        operation = self.operation.average if isinstance(self.operation, Spread) else self.operation
+        operation = (
+            self.operation.average
+            if isinstance(self.operation, AverageGradient)
+            else self.operation
+        )
         return operation if isinstance(operation, Average) else None
 
-    def divisor(self, window: Sequence[Size]) -> Size:
-        """What the sum of the window at these output coordinates is divided by."""
+    @property
+    def accumulator(self) -> Element:
+        """The type that holds a partial result with no overflow and little rounding."""
+        if self.requantization is None or self.average is None:
+            return self.element.widened
+        largest_sum = 255 * most_taps(self.axes)
+        fitting = (e for e in (Element.I16, Element.I32) if largest_sum <= e.highest)
+        return next(fitting, Element.I64)
+
+    def divisor_factors(self, window: Sequence[Size]) -> Shape:
+        """The sum of the window at these output coordinates is divided by their product."""
         average = self.average
         assert average is not None
         if average.divisor is not None:
-            return average.divisor
+            return (average.divisor,)
         pairs = zip(self.axes, window, strict=True)
-        return product(axis.counted(output, average.count_padding) for axis, output in pairs)
+        return tuple(axis.counted(output, average.count_padding) for axis, output in pairs)
+
+    def divisor(self, window: Sequence[Size]) -> Size:
+        return product(self.divisor_factors(window))
 
 
 def most_taps(axes: Iterable[Axis]) -> float:

@@ -206,6 +206,14 @@ _OPERATORS: dict[str, Callable[..., Size]] = {
 }
 
 
+# The metadata of a dataclass field whose symbols are its own, and so are left as they are.
+OWN_SYMBOLS = {"own_symbols": True}
+
+
+def _open_fields(instance: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(instance) if field.metadata != OWN_SYMBOLS]
+
+
 def substitute(tree: T, values: Mapping[Any, Size]) -> T:
     """Replace symbols, by handle, throughout a size, a tuple, a dict's values or a dataclass."""
 
@@ -215,12 +223,13 @@ def substitute(tree: T, values: Mapping[Any, Size]) -> T:
                 return values[node.operands[0]]
             return _OPERATORS[node.operator](*map(visit, node.operands))
         if isinstance(node, tuple):
-            return tuple(map(visit, node))
+            # A named tuple is rebuilt by its `_make`.
+            return getattr(node, "_make", tuple)(map(visit, node))
         if isinstance(node, dict):
             return {key: visit(value) for key, value in node.items()}
         if dataclasses.is_dataclass(node) and not isinstance(node, type):
-            fields = dataclasses.fields(node)
-            return type(node)(**{field.name: visit(getattr(node, field.name)) for field in fields})
+            fields = {name: visit(getattr(node, name)) for name in _open_fields(node)}
+            return dataclasses.replace(node, **fields)
         return node
 
     return cast(T, visit(tree))
@@ -241,7 +250,7 @@ def symbols_in(tree: Any) -> list[Any]:
         elif isinstance(node, dict):
             children = node.values()
         elif dataclasses.is_dataclass(node) and not isinstance(node, type):
-            children = [getattr(node, field.name) for field in dataclasses.fields(node)]
+            children = [getattr(node, name) for name in _open_fields(node)]
         for child in children:
             visit(child)
 

@@ -47,6 +47,23 @@ def branch(
             scf.YieldOp([])
 
 
+def either(
+    condition: Condition, like: State, then: Callable[[], State], otherwise: Callable[[], State]
+) -> State:
+    """One of two states whose types are those of `like`. Unlike `choose`, this branches."""
+    if isinstance(condition, bool):
+        return then() if condition else otherwise()
+    choice = scf.IfOp(index(condition), [value.type for value in like], has_else=True)
+    for block, body in ((choice.then_block, then), (choice.else_block, otherwise)):
+        with ir.InsertionPoint(block):
+            scf.YieldOp(list(body()))
+    return list(choice.results)
+
+
+def update_if(condition: Condition, state: State, update: Callable[[], State]) -> State:
+    return either(condition, state, update, lambda: state)
+
+
 def choose(condition: Condition, if_true: State, if_false: State) -> State:
     if isinstance(condition, bool):
         return if_true if condition else if_false

@@ -1,4 +1,8 @@
-"""Sizes as IR. Here a symbol's handle is a value of type `index` or `i1`."""
+"""Sizes as IR.
+
+Here a symbol's handle is a value of type `index` or `i1`. In a kernel it may also be a vector of
+i32, which gives each lane a size of its own.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,8 +13,8 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith
 
 from ..description.elements import Element
-from ..description.sizes import Condition, Expr, Size, symbol
-from .arithmetic import constant, convert, splat, type_of
+from ..description.sizes import Condition, Expr, Size, symbol, symbols_in
+from .arithmetic import constant, convert, lanes_of, splat, type_of
 
 _BUILDERS: dict[str, Callable[..., ir.Value]] = {
     "+": arith.addi,
@@ -93,9 +97,28 @@ def let(size: Size) -> Size:
     return symbol(index(size)) if isinstance(size, Expr) else size
 
 
+def varies_by_lane(size: Size) -> bool:
+    return any(lanes_of(handle) for handle in symbols_in(size))
+
+
+def per_lane(size: Size, lanes: int) -> ir.Value:
+    """A size as a vector of i32, or a condition as a vector of i1."""
+
+    def leaf(value: int | ir.Value) -> ir.Value:
+        if isinstance(value, int):
+            return constant(min(value, int(Element.I32.highest)), Element.I32, lanes)
+        if isinstance(value.type, ir.IndexType):
+            value = arith.index_cast(type_of(Element.I32), value)
+        return splat(value, lanes)
+
+    return indices([size], leaf)[0]
+
+
 def as_element(size: Size, element: Element, lanes: int | None = None) -> ir.Value:
     if isinstance(size, int):
         return constant(size, element, lanes)
+    if lanes is not None and varies_by_lane(size):
+        return convert(per_lane(size, lanes), Element.I32, element)
     integer = arith.index_cast(type_of(Element.I64), index(size))
     return splat(convert(integer, Element.I64, element), lanes)
 

@@ -1,7 +1,8 @@
 """How the taps of a window become a result.
 
 A reducer owns its identity, its combiner, its accumulator types and its final step, and with them
-the rules for NaN and ties. A *state* has one value for each accumulator.
+the rules for NaN and ties. A *state* has one value for each accumulator. Values are scalars or
+vectors, and the coordinates that go with a vector may differ from lane to lane.
 """
 
 from abc import ABC, abstractmethod
@@ -11,13 +12,22 @@ from dataclasses import dataclass
 from torch_mlir import ir
 from torch_mlir.dialects import arith, math
 
+from ..description.axes import Taps
 from ..description.elements import Element
-from ..description.pooling import Average, Max, Norm, Numbering, Pooling, Spread, most_taps
+from ..description.pooling import (
+    Average,
+    AverageGradient,
+    Max,
+    Norm,
+    Numbering,
+    Pooling,
+    Requantization,
+)
 from ..description.sizes import Size, flatten, product, select, unflatten
 from . import arithmetic
-from .arithmetic import constant, convert, lanes_of, splat
+from .arithmetic import constant, convert, lanes_of
 from .control import State
-from .indexing import as_element, as_size
+from .indexing import as_element, as_size, varies_by_lane
 from .requantization import requantize
 
 
@@ -26,8 +36,8 @@ class Reducer(ABC):
     pooling: Pooling
 
     @property
-    @abstractmethod
-    def accumulators(self) -> tuple[Element, ...]: ...
+    def accumulators(self) -> tuple[Element, ...]:
+        return (self.pooling.accumulator,)
 
     @property
     def padding(self) -> float:
@@ -60,10 +70,6 @@ class Reducer(ABC):
 
 class Sum(Reducer):
     @property
-    def accumulators(self) -> tuple[Element, ...]:
-        return (self.pooling.element.widened,)
-
-    @property
     def rounds(self) -> bool:
         return self.accumulators[0].is_float
 
@@ -74,60 +80,49 @@ class Sum(Reducer):
         return [arithmetic.add(earlier[0], later[0])]
 
 
+def _divided(
+    value: ir.Value, element: Element, pooling: Pooling, point: Sequence[Size]
+) -> ir.Value:
+    """`value` over the divisor of the window at `point`."""
+    factors, lanes = pooling.divisor_factors(point[-len(pooling.axes) :]), lanes_of(value)
+    divisor = as_element(product(f for f in factors if not varies_by_lane(f)), element, lanes)
+    # A lane's sizes have 32 bits, which the whole product might overflow.
+    for factor in filter(varies_by_lane, factors):
+        divisor = arith.mulf(divisor, as_element(factor, element, lanes))
+    return arithmetic.divide(value, divisor)
+
+
 class Mean(Sum):
-    @property
-    def divisor_element(self) -> Element:
-        return self.accumulators[0]
-
     def finish(self, state: State, point: Sequence[Size]) -> State:
-        divisor = self.pooling.divisor(point[-len(self.pooling.axes) :])
-        return [
-            self.divide(state[0], as_element(divisor, self.divisor_element, lanes_of(state[0])))
-        ]
-
-    def divide(self, total: ir.Value, divisor: ir.Value) -> ir.Value:
-        quotient = arithmetic.divide(total, divisor)
-        return convert(quotient, self.accumulators[0], self.pooling.element)
+        mean = _divided(state[0], self.accumulators[0], self.pooling, point)
+        return super().finish([mean], point)
 
 
-class QuantizedMean(Mean):
+@dataclass(frozen=True)
+class QuantizedMean(Sum):
     """Sums distances from the zero point, so that padding stands for a real zero."""
 
-    @property
-    def accumulators(self) -> tuple[Element, ...]:
-        largest_sum = 255 * most_taps(self.pooling.axes)
-        fitting = (e for e in (Element.I16, Element.I32) if largest_sum <= e.highest)
-        return (next(fitting, Element.I64),)
-
-    @property
-    def divisor_element(self) -> Element:
-        return Element.F32
+    requantization: Requantization
 
     @property
     def padding(self) -> float:
-        assert self.pooling.requantization is not None
-        return self.pooling.requantization.source.zero_point
+        return self.requantization.source.zero_point
 
     def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
         zero_point = constant(self.padding, self.accumulators[0], lanes_of(value))
         return [arith.subi(super().lift(value, position)[0], zero_point)]
 
-    def divide(self, total: ir.Value, divisor: ir.Value) -> ir.Value:
-        assert self.pooling.requantization is not None
-        steps = arith.divf(convert(total, self.accumulators[0], Element.F32), divisor)
-        return requantize(steps, self.pooling.requantization)
+    def finish(self, state: State, point: Sequence[Size]) -> State:
+        total = convert(state[0], self.accumulators[0], Element.F32)
+        return [requantize(_divided(total, Element.F32, self.pooling, point), self.requantization)]
 
 
-class Shares(Sum):
+class SumOfQuotients(Sum):
     """The gradient of an average. A tap is a window's gradient, divided before it is added."""
 
     def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
-        divisor = as_element(self.pooling.divisor(position), self.accumulators[0], lanes_of(value))
-        return self.divided(value, divisor)
-
-    def divided(self, value: ir.Value, divisor: ir.Value) -> State:
-        """`lift` for lanes that lie in different windows, and so bring their own divisors."""
-        return [arithmetic.divide(super().lift(value, ())[0], divisor)]
+        (gradient,) = super().lift(value, position)
+        return [_divided(gradient, self.accumulators[0], self.pooling, position)]
 
     @property
     def finishes_as_is(self) -> bool:
@@ -155,10 +150,6 @@ class PowerSum(Sum):
 
 
 class Largest(Reducer):
-    @property
-    def accumulators(self) -> tuple[Element, ...]:
-        return (self.pooling.element.widened,)
-
     @property
     def padding(self) -> float:
         return self.pooling.element.lowest
@@ -214,27 +205,30 @@ class LargestAndIndex(Largest):
         return [arith.select(wins, new, old) for new, old in zip(later, earlier, strict=True)]
 
     def finish(self, state: State, point: Sequence[Size]) -> State:
-        pooling, lanes = self.pooling, lanes_of(state[0])
-        rank = len(pooling.axes)
-        taps = [axis.taps(at) for axis, at in zip(pooling.axes, point[-rank:], strict=True)]
-        first = flatten([tap.first for tap in taps], pooling.lengths)
-        found = convert(state[1], self.accumulators[1], Element.I64)
+        first = flatten([taps.first for taps in self._taps(point)], self.pooling.lengths)
+        found, lanes = convert(state[1], self.accumulators[1], Element.I64), lanes_of(state[0])
         unbeaten = arithmetic.greater(constant(0, Element.I64, lanes), found, Element.I64)
-        offset = arith.select(unbeaten, splat(as_element(first, Element.I64), lanes), found)
-        if pooling.operation != Max(Numbering.PLANE):
-            renumbered = self._in_tensor(as_size(offset), point[:-rank])
-            # ONNX Runtime marks a window of padding alone with -1.
-            for axis, tap in zip(pooling.axes, taps, strict=True):
-                if axis.may_be_empty:
-                    renumbered = select(tap.number < 1, -1, renumbered)
-            offset = as_element(renumbered, Element.I64)
-        return [*super().finish(state, point), offset]
+        offset = arith.select(unbeaten, as_element(first, Element.I64, lanes), found)
+        return [*super().finish(state, point), self.numbered(offset, point)]
 
-    def _in_tensor(self, offset: Size, plane: Sequence[Size]) -> Size:
-        lengths = self.pooling.lengths
-        if self.pooling.operation == Max(Numbering.TENSOR_COLUMNS):
+    def numbered(self, within_plane: ir.Value, point: Sequence[Size]) -> ir.Value:
+        """A row-major offset in the plane of `point`, as the operation counts its indices."""
+        pooling, lengths = self.pooling, self.pooling.lengths
+        if pooling.operation == Max(Numbering.PLANE):
+            return within_plane
+        offset: Size = as_size(within_plane)
+        if pooling.operation == Max(Numbering.TENSOR_COLUMNS):
             offset = flatten(unflatten(offset, lengths)[::-1], lengths[::-1])
-        return flatten(plane, self.pooling.batch) * product(lengths) + offset
+        offset += flatten(point[: len(pooling.batch)], pooling.batch) * product(lengths)
+        # ONNX Runtime marks a window of padding alone with -1.
+        for axis, taps in zip(pooling.axes, self._taps(point), strict=True):
+            if axis.may_be_empty:
+                offset = select(taps.number < 1, -1, offset)
+        return as_element(offset, Element.I64)
+
+    def _taps(self, point: Sequence[Size]) -> list[Taps]:
+        axes = self.pooling.axes
+        return [axis.taps(at) for axis, at in zip(axes, point[-len(axes) :], strict=True)]
 
     @property
     def finishes_as_is(self) -> bool:
@@ -245,10 +239,11 @@ def reducer_for(pooling: Pooling) -> Reducer:
     """The reducer of any pooling but a scatter."""
     match pooling.operation:
         case Average():
-            return QuantizedMean(pooling) if pooling.requantization else Mean(pooling)
+            both = pooling.requantization
+            return QuantizedMean(pooling, both) if both else Mean(pooling)
         case Norm(order):
             return PowerSum(pooling, order)
-        case Spread():
-            return Shares(pooling)
+        case AverageGradient():
+            return SumOfQuotients(pooling)
         case _:
             return LargestAndIndex(pooling) if pooling.has_indices else Largest(pooling)

@@ -1,5 +1,6 @@
-"""One window as a nest of loops over its real taps. This form is right for every axis."""
+"""Combining the real taps of one window, in row-major order. This is right for every axis."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,12 +8,12 @@ from dataclasses import replace
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
-from ..description.axes import Axis, Fractional
+from ..description.axes import Axis
 from ..description.elements import Element
 from ..description.pooling import Pooling
-from ..description.sizes import Shape, Size, equal, maximum, minimum, select
-from .arithmetic import convert
-from .control import State, choose, fold
+from ..description.sizes import Shape, Size, all_of, equal, maximum, minimum, select
+from .arithmetic import constant, convert
+from .control import State, choose, fold, update_if
 from .indexing import as_element, as_size, let
 from .reducers import Reducer
 
@@ -26,7 +27,6 @@ def fold_window(
     window: Sequence[Size],
     read: Callable[[Shape], State],
     lanes: int | None = None,
-    initial: State | None = None,
 ) -> State:
     """Combine `read(position)` over the real taps of the window at these output coordinates."""
     taps = [tuple(map(let, axis.taps(at))) for axis, at in zip(axes, window, strict=True)]
@@ -47,7 +47,33 @@ def fold_window(
         partial = fold_in_blocks(reducer, count, axis.most_taps, identity, visit)
         return partial if state is identity else reducer.combine(state, partial)
 
-    return nest((), initial or identity)
+    return nest((), identity)
+
+
+def fold_unrolled(
+    reducer: Reducer,
+    axes: Sequence[Axis],
+    window: Sequence[Size],
+    read: Callable[[Shape], State],
+    lanes: int | None = None,
+) -> State:
+    """`fold_window` as straight code that skips the taps which are not real. Taps must be few."""
+    taps = [tuple(map(let, axis.taps(at))) for axis, at in zip(axes, window, strict=True)]
+
+    def nest(position: Shape, state: State | None) -> State:
+        level = len(position)
+        if level == len(axes):
+            return read(position) if state is None else reducer.combine(state, read(position))
+        axis, (first, count) = axes[level], taps[level]
+        for number in range(axis.most_taps or 0):
+            at = first + number * axis.dilation
+            is_there = number < axis.fewest_taps or count > number
+            real = all_of(is_there, axis.holds(window[level], at))
+            visit = functools.partial(nest, (*position, at), state)
+            state = update_if(real, state or reducer.identity(lanes), visit)
+        return state or reducer.identity(lanes)
+
+    return nest((), None)
 
 
 def fold_in_blocks(
@@ -80,18 +106,25 @@ def place_fractional(
     element = pooling.element.widened
     axes = []
     for number, (axis, output) in enumerate(zip(pooling.axes, window, strict=True)):
-        assert isinstance(axis, Fractional)
+        assert axis.kernel_size is not None
         # PyTorch stores the samples width first in 2-D, but depth first in 3-D.
         stored = sample(1 - number if len(pooling.axes) == 2 else number)
         offset = convert(stored, pooling.element, element)
-        last = axis.length - axis.kernel
+        last = axis.length - axis.kernel_size
         gaps = maximum(axis.outputs - 1, 1)
         ratio = arith.divf(as_element(last, element), as_element(gaps, element))
         here, origin = (
-            as_size(convert(arith.mulf(factor, ratio), element, Element.I64))
+            _truncated(arith.mulf(factor, ratio), element)
             for factor in (arith.addf(as_element(output, element), offset), offset)
         )
         # The clamp keeps a sample outside [0, 1) from reading outside the input.
         start = minimum(maximum(here - origin, 0), last)
-        axes.append(replace(axis, start=let(select(equal(output, axis.outputs - 1), last, start))))
+        axes.append(axis.starting_at(let(select(equal(output, axis.outputs - 1), last, start))))
     return replace(pooling, axes=tuple(axes))
+
+
+def _truncated(value: ir.Value, element: Element) -> Size:
+    """Converting NaN, or a float that no integer holds, gives poison. So bound the float first."""
+    limit = float(2**61)
+    at_least = arith.maxnumf(value, constant(-limit, element))
+    return as_size(convert(arith.minnumf(at_least, constant(limit, element)), element, Element.I64))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..description.axes import Fractional, Indexed, Sliding, adaptive, whole
 from ..description.elements import Element
-from ..description.pooling import Average, Max, Numbering, Pooling, Scatter, Spread
+from ..description.pooling import Average, AverageGradient, Max, Numbering, Pooling, Scatter
 from ..description.sizes import Shape, all_of, any_of
 from .aten_arguments import Arguments
 from .call import Argument, Match
@@ -53,7 +53,7 @@ def describe(
 def _gradient(forward: Pooling, arguments: Arguments) -> Pooling:
     arguments.companion("grad_output", forward.result_shape, forward.element)
     if isinstance(forward.operation, Average):
-        return replace(forward, operation=Spread(forward.operation))
+        return replace(forward, operation=AverageGradient(forward.operation))
     arguments.companion("indices", forward.result_shape, Element.I64)
     return replace(forward, operation=Scatter())
 

@@ -1,23 +1,29 @@
-"""How the pass lowers one pooling for a target."""
+"""How the pass lowers one pooling for a target: to linalg, or to the dispatch of a kernel."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from ..description.pooling import Pooling
+from ..errors import InputError
 from ..targets.target import Target
+from .dispatch import DispatchPlan, is_tiny, obstacle, plan_dispatch
+from .kernels.choice import FORCEABLE, KERNELS
 from .linalg import strategies
 
 # Each kind has a `strategy` and a `reason`, for the report.
-LoweringPlan: TypeAlias = strategies.LinalgPlan
+LoweringPlan: TypeAlias = strategies.LinalgPlan | DispatchPlan
 
 
 def strategy_names(target: Target) -> list[str]:
-    """The names that can be forced for `target`."""
-    return list(strategies.STRATEGIES)
+    """The names that can be forced for `target`, without their aliases."""
+    return [*strategies.STRATEGIES, *(KERNELS if target.kernels else ())]
 
 
 def check_strategy(strategy: str | None, target: Target) -> None:
-    strategies.check_strategy(strategy)
+    names = strategy_names(target)
+    if strategy not in (None, *names, *(FORCEABLE if target.kernels else ())):
+        raise InputError(f"strategy is {strategy!r}, but must be one of {', '.join(names)}")
 
 
 def plan_lowering(
@@ -28,4 +34,13 @@ def plan_lowering(
     result_order: Sequence[int],
 ) -> LoweringPlan:
     """Plan for operands and results whose dimensions lie in memory in these orders."""
-    return strategies.plan(pooling, forced, target, operand_orders[0])
+    order = operand_orders[0]
+    if target.kernels is None or forced in strategies.STRATEGIES:
+        return strategies.plan(pooling, forced, target, order)
+    why_linalg = obstacle(pooling, order)
+    if why_linalg is None and forced is None and is_tiny(pooling, target.kernels):
+        why_linalg = "the op is tiny, and IREE can fuse it with its neighbours"
+    if why_linalg is None:
+        return plan_dispatch(pooling, forced, target.kernels, order)
+    linalg = strategies.plan(pooling, None, target, order)
+    return replace(linalg, reason=f"{linalg.reason}; linalg and no kernel, since {why_linalg}")

@@ -6,3 +6,56 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class KernelTuning:
     vector_bits: int
+
+    # Of the sixteen vector registers that every processor has, a block of results takes this many.
+    registers: int = 8
+    # So many independent accumulators hide the latency of an addition.
+    accumulators: int = 4
+    cache_line_bytes: int = 64
+    # How far ahead of its loads a kernel asks for memory, beyond the rows of the current window.
+    prefetch_bytes: int = 1024
+    most_rows_ahead: int = 16
+
+    # A window of at most this many taps is straight code, and a larger one is a loop.
+    unrolled_taps: int = 9
+    # Beyond this many taps along a row, doubling the window step by step takes fewer shuffles.
+    direct_shuffles: int = 4
+    # The most taps of a window that is shuffled by a table with an entry for each tap.
+    table_taps: int = 8
+    # Each run of like chunks is separate code, so a row may have only so many.
+    runs: int = 5
+    # What starting a chunk costs, in loads of a register.
+    chunk_overhead: int = 2
+    # Stands in for a row's length when only run time knows it.
+    typical_row: int = 56
+    # The most registers that a plane may fill, and the most shuffles that may pool it.
+    plane_registers: int = 40
+    plane_shuffles: int = 300
+    # A cache of rows pays once it saves reading more than this many rows for a window.
+    uncached_rows: int = 6
+    cached_rows: int = 256
+
+    # A line of partial results is fastest at about this size, and is never over the second.
+    line_bytes: int = 4096
+    most_line_bytes: int = 128 * 1024
+    # A line is at least this many windows long, so that little of it is shared with the next.
+    line_spans: int = 8
+    # With channels last, a window of up to this many taps is read with no line between.
+    unbuffered_taps: int = 4
+    # A pass over a line combines at most this many vectors. A longer window is first pooled in
+    # groups of `group_taps`, and those again.
+    pass_taps: int = 8
+    group_taps: int = 4
+    # The lanes of a load of bytes that are added up at once, in a long window and at its end.
+    byte_sum_lanes: tuple[int, int] = (256, 64)
+
+    # Waking a thread takes about as long as pooling this many elements.
+    elements_per_share: int = 16384
+    # Threads never share a plane smaller than this, which keeps the bounds of its loops constant.
+    shared_plane: int = 8192
+
+    # Under IREE: linalg is better for an op that reads and writes fewer elements than this.
+    smallest_dispatch: int = 4096
+    most_workgroups: int = 32
+    # IREE advises a kernel to take no more than this of a worker's stack.
+    stack_bytes: int = 16 * 1024

@@ -8,6 +8,8 @@ from torch_mlir.passmanager import PassManager
 def load_dialects(context: ir.Context) -> None:
     """Load the dialects that the pass emits."""
     torch.register_dialect(context)
+    # IREE's dialects are not in this build of MLIR.
+    context.allow_unregistered_dialects = True
     if not context.is_dialect_loaded("torch_c"):
         # The bindings cannot load `torch_c`, but a pass that depends on it does.
         with context, ir.Location.unknown():

@@ -74,7 +74,7 @@ class _Rewrite:
         pooling = site.call.describe().pooling
         example = site.values[site.call.input_slot].meta["val"]
         layout = layout_for(name, pooling, example, keeps_format)
-        plan = kernel_of(pooling, layout, self.strategy)[0].plan
+        kernel, _ = kernel_of(pooling, layout, self.strategy)
         op = NativeOp(site.call, location, self.strategy, keeps_format)
         with node.graph.inserting_before(node):
             _rewire(site, self.insert(node.graph, op, site.values))
@@ -83,7 +83,7 @@ class _Rewrite:
             # The op stays ours, since it finds the ATen op that takes such a tensor.
             return Entry(full_name, location, None, "its input is a quantized tensor")
         fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in site.fused]
-        return entry_for(full_name, location, pooling, plan.kernel, plan.reason, fused)
+        return entry_for(full_name, location, pooling, kernel.strategy, kernel.plan.reason, fused)
 
 
 def graph_modules(root: GraphModule) -> list[GraphModule]:

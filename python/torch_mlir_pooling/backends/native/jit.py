@@ -1,4 +1,4 @@
-"""Compiling a problem to machine code, once."""
+"""Compiling a problem's kernel to machine code for this machine."""
 
 import ctypes
 import functools
@@ -8,76 +8,95 @@ from dataclasses import dataclass
 from typing import Any
 
 from torch_mlir import ir
+from torch_mlir.dialects import func
 from torch_mlir.execution_engine import ExecutionEngine
 
-from ...description.pooling import Scatter
+from ...description.elements import Element
 from ...description.sizes import product, substitute
-from ...emitters.kernels.kernel import ENTRY, emit_kernel
-from ...emitters.reducers import reducer_for
-from ...planner.kernels import choice as planner
+from ...emitters.arithmetic import type_of
+from ...emitters.kernels import convention
+from ...emitters.kernels.generator import generate
+from ...emitters.kernels.memory import Buffer, pointer_type
+from ...planner.kernels.choice import plan_kernel, reported_name
+from ...planner.kernels.plan import KernelPlan
 from ...planner.kernels.problem import Problem
+from ...targets.kernel_tuning import KernelTuning
 from ...targets.processors import host_vector_bits
 from ...toolchain.context import new_context
 from ...toolchain.pipeline import run_passes
 from .. import runtime
 
-# Waking a thread takes about as long as pooling this many elements.
-_ELEMENTS_PER_THREAD = 16384
+# Each takes nearly a megabyte. One that is forgotten lives on while a launch is bound to it.
+REMEMBERED_KERNELS = 128
 
+_TASK = "task"
 _TO_LLVM = (
     "func.func(arith-expand{include-bf16}),convert-scf-to-cf,convert-vector-to-llvm,"
     "convert-math-to-llvm,convert-to-llvm,reconcile-unrealized-casts"
 )
+_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Kernel:
-    problem: Problem
-    plan: planner.Plan
+    plan: KernelPlan
+    # What a report calls it.
+    strategy: str
     engine: ExecutionEngine
     address: int
 
     def bind(self, sizes: Sequence[Any]) -> runtime.Launch:
         """A launch for these values of the problem's symbols."""
-        values = dict(enumerate(sizes))
-        problem = substitute(self.problem, values)
-        pooling = problem.pooling
-        units = pooling.batch[0] * substitute(self.plan.units_per_plane, values)
-        results = product(pooling.result_shape) * problem.channels
-        elements = product(pooling.source_shape) * problem.channels + results
-        assert isinstance(units, int) and isinstance(elements, int)
-        if 0 in pooling.result_shape or problem.channels == 0:
-            units = 0
-        threads = min(units, elements // _ELEMENTS_PER_THREAD)
-        array = (ctypes.c_int64 * len(sizes))(*sizes)
-        written = (results * element.bits // 8 for element in pooling.result_elements)
-        return runtime.Launch(
-            self.address, array, units, threads, self.plan.scratch_bytes, *written
+        problem, work = substitute((self.plan.problem, self.plan.work), dict(enumerate(sizes)))
+        results: Any = product(problem.pooling.result_shape) * problem.channels
+        values, *indices = (results * kind.bits // 8 for kind in problem.pooling.result_elements)
+        written = convention.Buffers(0, 0, values, sum(indices))
+        launch = runtime.Launch(
+            self.address,
+            _integers(sizes),
+            work.useful_shares,
+            work.scratch_bytes,
+            len(written),
+            _integers(written),
         )
+        launch.owner = self
+        return launch
 
 
-_kernels: dict[tuple[Problem, int, str | None], Kernel] = {}
-_lock = threading.Lock()
-_context = functools.cache(new_context)
+def _integers(values: Sequence[int]) -> Any:
+    return (ctypes.c_int64 * len(values))(*values)
 
 
-def plan_for(problem: Problem, strategy: str | None) -> planner.Plan:
-    pooling = problem.pooling
-    is_scatter = isinstance(pooling.operation, Scatter)
-    accumulator = pooling.element.widened if is_scatter else reducer_for(pooling).accumulators[0]
-    return planner.plan(problem, accumulator, host_vector_bits(), strategy)
-
-
-def kernel_for(problem: Problem, symbols: int, strategy: str | None = None) -> Kernel:
-    key = (problem, host_vector_bits(), strategy)
+def kernel_for(problem: Problem, strategy: str | None = None) -> Kernel:
     with _lock:
-        if key not in _kernels:
-            _kernels[key] = _compile(problem, plan_for(problem, strategy), symbols)
-        return _kernels[key]
+        return _compile(problem, KernelTuning(host_vector_bits()), strategy)
 
 
-def _compile(problem: Problem, plan: planner.Plan, symbols: int) -> Kernel:
-    with _context(), ir.Location.unknown():
-        module = emit_kernel(problem, plan, symbols)
+@functools.lru_cache(REMEMBERED_KERNELS)
+def _compile(problem: Problem, tuning: KernelTuning, strategy: str | None) -> Kernel:
+    plan = plan_kernel(problem, tuning, strategy)
+    # A context never frees a type or a constant, so each kernel has its own.
+    with new_context(), ir.Location.unknown():
+        module = generate(plan)
+        with ir.InsertionPoint(module.body):
+            _emit_task(problem.symbols)
         run_passes(module, _TO_LLVM, "lowering a native kernel")
-    return Kernel(problem, plan, *runtime.jit(module, ENTRY))
+    return Kernel(plan, reported_name(plan, strategy), *runtime.jit(module, _TASK))
+
+
+def _emit_task(symbols: int) -> None:
+    """The function that the C runtime calls. It reads the kernel's arguments out of two arrays."""
+    integer = type_of(Element.I64)
+    task = func.FuncOp(_TASK, ([pointer_type()] * 3 + [integer] * 2, [type_of(Element.I32)]))
+    with ir.InsertionPoint(task.add_entry_block()):
+        size_array, buffer_array, scratch, share, shares = task.arguments
+        sizes = [(Buffer(size_array, Element.I64) + n).load() for n in range(symbols)]
+        addresses = (
+            Buffer(buffer_array, Element.I64) + n for n in range(len(convention.Buffers._fields))
+        )
+        buffers = convention.Buffers(
+            *(Buffer.at_address(at.load(), Element.I8).pointer for at in addresses)
+        )
+        func.ReturnOp(
+            [convention.call(convention.Arguments(sizes, buffers, scratch, share, shares))]
+        )

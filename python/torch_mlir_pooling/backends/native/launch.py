@@ -38,7 +38,7 @@ def kernel_of(
 ) -> tuple[Kernel, tuple[Size, ...]]:
     """The kernel for a pooling, and the sizes that it reads when it runs."""
     problem, sizes = canonical(pooling, channels_last=layout.in_kernel)
-    return kernel_for(problem, len(sizes), strategy), sizes
+    return kernel_for(problem, strategy), sizes
 
 
 def bind(

@@ -1,1 +1,1 @@
-"""Emitters of explicit vector code over raw buffers, for the native backend."""
+"""Emitters of explicit vector code over raw buffers, for the JIT and for IREE alike."""

@@ -1,180 +1,149 @@
-"""One chunk of a row in registers: loading it, shuffling along it, and storing its results."""
+"""The chunks of a row in registers: loading one, shuffling along it, and storing its results."""
 
-import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from torch_mlir.dialects import arith
 
-from ...description.axes import Axis, Sliding
-from ...description.elements import Element
-from ...description.sizes import Condition, Shape, Size, all_of, flatten, minimum
-from ...planner.kernels.row_shuffles import Run
-from ..arithmetic import convert
-from ..control import State, branch
+from ...description.axes import Axis
+from ...description.sizes import Shape, Size, all_of, flatten, maximum, minimum
+from ...planner.kernels.chunks import Chunking, Run
+from ..control import State, branch, repeat
 from ..indexing import as_element, let
-from ..reducers import Reducer, Shares
-from ..window_loops import fold_window
-from .bank import Bank, Banked, joined, shuffled
-from .frame import Frame
-from .lanewise import counting, keep, per_lane, pick
+from ..reducers import Reducer
+from .invocation import Invocation
+from .lanewise import counting, keep, pick
+from .maxima import LargestAndIndexInAnyOrder
 from .memory import Buffer
-from .quick import LargestAndLowestIndex, Watched
+from .registers import Registers, SideBySide, joined, shuffled
 
 
-def each_chunk(frame: Frame, body: Callable[["Chunk", Shape], None]) -> None:
-    """Run `body(chunk, point)` over the grid, whose last loop counts chunks."""
-    chunking = frame.plan.chunking
-    assert chunking is not None
-    staging = [Buffer.on_stack(chunking.block, r.element) for r in frame.results if chunking.masked]
-
-    def dispatch(runs: Sequence[Run], plane: Size, point: Shape) -> None:
-        run, stop = runs[0], runs[1].first if len(runs) > 1 else frame.plan.grid[-1]
-        # The position of a run of one chunk folds into its code.
-        chunk = Chunk(frame, run, plane, run.first if stop == run.first + 1 else point[-1], staging)
-        branch(
-            len(runs) == 1 or point[-1] < stop,
-            lambda: body(chunk, point[:-1]),
-            lambda: dispatch(runs[1:], plane, point),
-        )
-
-    frame.each(functools.partial(dispatch, chunking.runs))
-
-
+@dataclass(frozen=True)
 class Chunk:
-    def __init__(
-        self, frame: Frame, run: Run, plane: Size, number: Size, staging: Sequence[Buffer]
-    ) -> None:
-        assert frame.plan.chunking is not None
-        self._frame, self._run, self._plane, self._staging = frame, run, plane, staging
-        self._pooling, self._lanes = frame.pooling, frame.plan.lanes
-        self._masked = frame.plan.chunking.masked
-        self._axis = frame.pooling.gathering_axes[-1]
-        self._origin = run.origin + (number - run.first) * run.advance
-        self._start = number * frame.plan.chunking.block
-        self._count = (
-            minimum(run.results, self._axis.outputs - self._start) if self._masked else run.results
-        )
-        self.result_columns = range(0, run.results, self._lanes)
-        # Combines what `reduce` yields.
-        self.reducer: Reducer = (
-            LargestAndLowestIndex(frame.pooling)
-            if frame.pooling.has_indices
-            else frame.reducer.inner
-        )
+    plane: Size
+    run: Run
+    number: Size
 
-    def reduce(
-        self,
-        outer: Sequence[Axis],
-        row: Shape,
-        then: Callable[[Bank], None],
-        otherwise: Callable[[], None],
-    ) -> None:
-        """Reduce the windows at `row` of the `outer` axes, and along the row, for `then` to use."""
+    @property
+    def origin(self) -> Size:
+        """The source column from which the run's `columns` count."""
+        return self.run.origin + (self.number - self.run.first) * self.run.advance
 
-        def in_registers() -> None:
-            bank, trusted = self._reduce_outer_axes(outer, row)
-            branch(trusted, lambda: then(self._along_the_row(bank)), otherwise)
 
-        branch(self._loads_stay_inside(outer, row), in_registers, otherwise)
+class ChunkedRows:
+    """Made at the start of a kernel, since it takes memory on the stack."""
 
-    def _loads_stay_inside(self, outer: Sequence[Axis], row: Shape) -> Condition:
-        """A load may run into the neighbouring rows, but not out of the buffer."""
-        frame, run = self._frame, self._run
-        # Lanes count their columns in 32 bits.
-        countable = all_of(self._axis.length < 2**30, self._axis.outputs < 2**30)
-        if run.stays_in_row:
-            return countable
-        taps = [axis.taps(at) for axis, at in zip(outer, row, strict=True)]
-        firsts = [tap.first for tap in taps]
-        lasts = [t.first + (t.number - 1) * a.dilation for t, a in zip(taps, outer, strict=True)]
-        lowest, highest = (
-            frame.source_offset((self._plane, *at, self._origin)) for at in (firsts, lasts)
-        )
-        end = highest + run.columns[-1] + self._lanes
-        return all_of(run.origin >= 0 or lowest >= 0, end <= frame.source_size, countable)
+    def __init__(self, call: Invocation, chunking: Chunking) -> None:
+        self._call, self._chunking, self._lanes = call, chunking, call.lanes
+        self._axis = call.pooling.gathering_axes[-1]
+        self._any_order = LargestAndIndexInAnyOrder(call.pooling)
+        # Combines and finishes what `pooled` gives.
+        self.reducer: Reducer = self._any_order if call.pooling.has_indices else call.reducer
+        self._guarded = {
+            run.first: call.guarded_source(run.columns[-1] + call.lanes)
+            for run in chunking.runs
+            if not run.stays_in_row
+        }
+        self._staging = [
+            Buffer.on_stack(chunking.block, result.element)
+            for result in call.results
+            if chunking.masked
+        ]
 
-    def _reduce_outer_axes(self, outer: Sequence[Axis], row: Shape) -> tuple[Bank, Condition]:
-        """The loaded lanes, combined over the window's rows. An index names its row's start."""
-        frame, pooling, lanes = self._frame, self._pooling, self._lanes
-        inner = frame.reducer.inner
-        banked = Banked(pooling, inner, len(self._run.columns))
-        reducer = Watched(pooling, banked, lanes)
+    def each(self, plane: Size, start: Size, stop: Size, body: Callable[[Chunk], None]) -> None:
+        """Run `body` for the chunks with numbers from `start` to `stop`."""
 
-        def lift(source: Buffer, position: Shape, column: int) -> State:
-            values = (source + column).load(lanes)
-            if not isinstance(inner, Shares):
-                return inner.lift(values, (*position, 0))
-            kind = inner.accumulators[0]
-            divisors = frame.divisors(position, self._origin + column, lanes, kind)
-            return inner.divided(values, divisors)
+        def within(run: Run, end: Size) -> None:
+            first, last = maximum(start, run.first), minimum(stop, end)
+            if end == run.first + 1:
+                # The position of a run of one chunk folds into its code.
+                branch(first < last, lambda: body(Chunk(plane, run, run.first)))
+            else:
+                repeat(first, last, lambda number: body(Chunk(plane, run, number)))
+
+        runs = self._chunking.runs
+        for run, end in zip(
+            runs, [*(r.first for r in runs[1:]), self._chunking.chunks], strict=True
+        ):
+            within(run, end)
+
+    def result_columns(self, chunk: Chunk) -> range:
+        return range(0, chunk.run.results, self._lanes)
+
+    def pooled(self, chunk: Chunk, outer: Sequence[Axis], row: Shape) -> Registers:
+        """Combine the taps of the window at `row` on the `outer` axes, and then along the row."""
+        call, lanes, columns = self._call, self._lanes, chunk.run.columns
+        reducer = SideBySide(call.pooling, call.reducer, len(columns))
 
         def read(position: Shape) -> State:
-            source = frame.source + frame.source_offset((self._plane, *position, self._origin))
-            frame.prefetch(source, len(self._run.columns) * lanes)
-            bank = [lift(source, position, column) for column in self._run.columns]
-            return reducer.watching(joined(bank), [state[0] for state in bank])
+            offset = call.source_offset((chunk.plane, *position, chunk.origin))
+            guarded = self._guarded.get(chunk.run.first)
+            source = guarded(offset) if guarded else call.source + offset
+            call.prefetch(offset, len(columns) * lanes)
+            return joined([lift(source, position, column) for column in columns])
 
-        initial = None
-        if pooling.has_indices:
-            firsts = [axis.taps(at).first for axis, at in zip(outer, row, strict=True)]
-            first_row = as_element(
-                flatten((*firsts, 0), pooling.lengths), inner.accumulators[1], lanes
-            )
-            initial = reducer.starting_from(
-                [inner.identity(lanes)[0], first_row] * banked.registers
-            )
-        state, trusted = reducer.verdict(fold_window(reducer, outer, row, read, lanes, initial))
-        return banked.split(state), trusted
+        def lift(source: Buffer, position: Shape, column: int) -> State:
+            # Until the rows are combined, an index names only the start of its row.
+            along = 0 if call.pooling.has_indices else counting(chunk.origin + column, lanes)
+            return call.reducer.lift((source + column).load(lanes), (*position, along))
 
-    def _along_the_row(self, loaded: Bank) -> Bank:
-        placed = list(map(self._placed, loaded, self._run.columns))
-        return shuffled(placed, self._run.steps, self.reducer, self._lanes)
-
-    def _placed(self, state: State, column: int) -> State:
-        """A loaded register with its columns in its indices, and nothing from outside the row."""
-        lanes, axis, origin = self._lanes, self._axis, self._origin
-        if self._pooling.has_indices:
-            columns = per_lane(counting(origin + column, lanes), lanes)
-            state = [
-                state[0],
-                arith.addi(state[1], convert(columns, Element.I32, self.reducer.accumulators[1])),
+        loaded = reducer.split(call.fold(reducer, outer, row, read, lanes))
+        if call.pooling.has_indices:
+            first_row = [axis.taps(at).first for axis, at in zip(outer, row, strict=True)]
+            loaded = [
+                self._with_columns(state, first_row, chunk.origin + column)
+                for state, column in zip(loaded, columns, strict=True)
             ]
-        if not self._masked:
-            return state
-        here = counting(column, lanes)
-        inside = all_of(
-            self._run.origin + column >= 0 or here >= let(-origin),
-            (isinstance(axis, Sliding) and not axis.leaves_back)
-            or here < let(axis.length - origin),
+        if self._chunking.masked:
+            loaded = [self._masked(chunk, *pair) for pair in zip(loaded, columns, strict=True)]
+        return shuffled(loaded, chunk.run.steps, self.reducer, lanes)
+
+    def _with_columns(self, state: State, first_row: Sequence[Size], start: Size) -> State:
+        """Complete the indices of a register whose first lane is at column `start`."""
+        kind, lanes = self.reducer.accumulators[1], self._lanes
+        lowest = flatten((*first_row, 0), self._call.pooling.lengths)
+        # An index is still -1 if no tap beat the identity.
+        rows = arith.maxsi(state[1], as_element(lowest, kind, lanes))
+        columns = arith.addi(
+            as_element(start, kind, lanes), as_element(counting(0, lanes), kind, lanes)
         )
-        return keep(inside, state, self.reducer.identity(lanes))
+        return self._any_order.adopt([state[0], arith.addi(rows, columns)])
 
-    def _written(self, row: Shape) -> Size:
-        return self._frame.result_offset((self._plane, *row, self._start))
+    def _masked(self, chunk: Chunk, state: State, column: int) -> State:
+        """A loaded register with the identity in the lanes that lie outside the row."""
+        here, beyond = counting(column, self._lanes), column + self._lanes
+        # The bounds are clamped because a lane counts in 32 bits.
+        inside = all_of(
+            chunk.run.origin + column >= 0 or here >= let(maximum(-chunk.origin, 0)),
+            not self._axis.leaves_back
+            or here < let(minimum(self._axis.length - chunk.origin, beyond)),
+        )
+        return keep(inside, state, self.reducer.identity(self._lanes))
 
-    def redo(self, row: Shape) -> None:
-        self._frame.redo(self._written(row), self._count)
-
-    def store(self, row: Shape, bank: Bank) -> None:
+    def store(self, chunk: Chunk, row: Shape, registers: Registers) -> None:
         """Finish the states of this chunk of a result row, and store them."""
-        frame, lanes, most = self._frame, self._lanes, self._run.results
-        results = [result + self._written(row) for result in frame.results]
+        call, lanes, most = self._call, self._lanes, chunk.run.results
+        start, columns = chunk.number * self._chunking.block, self.result_columns(chunk)
+        results = [
+            result + call.result_offset((chunk.plane, *row, start)) for result in call.results
+        ]
         finished = [
-            frame.finish_along(self.reducer, state, row, self._start + column, lanes)
-            for column, state in zip(self.result_columns, bank, strict=True)
+            self.reducer.finish(state, (*row, counting(start + column, lanes)))
+            for column, state in zip(columns, registers, strict=True)
         ]
 
         def into(buffers: Sequence[Buffer]) -> None:
-            for column, values in zip(self.result_columns, finished, strict=True):
-                for buffer, value in zip(
-                    buffers, pick(values, range(min(lanes, most - column))), strict=True
-                ):
+            for column, values in zip(columns, finished, strict=True):
+                wanted = pick(values, range(min(lanes, most - column)))
+                for buffer, value in zip(buffers, wanted, strict=True):
                     (buffer + column).store(value)
 
         def through_staging() -> None:
-            # Masked stores are slow or absent on many CPUs.
+            # Masked stores are slow or absent on many processors.
             into(self._staging)
             for result, staged in zip(results, self._staging, strict=True):
-                result.copy_from(staged, self._count)
+                result.copy_from(staged, self._axis.outputs - start)
 
-        branch(self._count >= most, lambda: into(results), through_staging)
+        # Whole registers may run into the next rows, as long as this call writes those later.
+        room = call.result_end(chunk.plane) - call.result_offset((chunk.plane, *row, start))
+        branch(not self._chunking.masked or room >= most, lambda: into(results), through_staging)

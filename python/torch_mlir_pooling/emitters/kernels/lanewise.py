@@ -8,44 +8,29 @@ from torch_mlir.dialects import arith, vector
 
 from ...description.elements import Element
 from ...description.sizes import Expr, Size, symbol
-from ..arithmetic import constant, lanes_of, splat, type_of
+from ..arithmetic import lanes_of, type_of
 from ..control import State
-from ..indexing import as_element, indices
+from ..indexing import per_lane
 from ..reducers import Reducer
 
 
-def counting(start: Size, lanes: int) -> Expr:
+def by_lane(numbers: Sequence[int]) -> Expr:
+    """A size that is another of these numbers in each lane."""
+    kind = type_of(Element.I32, len(numbers))
+    table = ir.DenseElementsAttr.get(np.array(numbers, dtype=np.int32), type=kind)
+    return symbol(arith.constant(kind, table))
+
+
+def counting(start: Size, lanes: int) -> Size:
     """A size whose lanes are start, start + 1, and so on. They must fit 32 bits."""
-    steps = ir.DenseElementsAttr.get(
-        np.arange(lanes, dtype=np.int32), type=type_of(Element.I32, lanes)
-    )
-    return symbol(
-        arith.addi(as_element(start, Element.I32, lanes), arith.constant(steps.type, steps))
-    )
+    return by_lane(range(lanes)) + start
 
 
-def per_lane(size: Size, lanes: int) -> ir.Value:
-    """Emit a size or a condition that is built on `counting`, as a vector."""
-
-    def leaf(value: int | ir.Value) -> ir.Value:
-        if isinstance(value, int):
-            return constant(min(value, int(Element.I32.highest)), Element.I32, lanes)
-        if isinstance(value.type, ir.IndexType):
-            value = arith.index_cast(type_of(Element.I32), value)
-        return splat(value, lanes)
-
-    return indices([size], leaf)[0]
-
-
-def pick(state: State, lanes: Sequence[int | None], identity: State = ()) -> State:
-    """These lanes of each vector of `state`. None takes a lane of the equally wide `identity`."""
-    width = lanes_of(state[0])
-    if list(lanes) == list(range(width or 0)):
+def pick(state: State, lanes: Sequence[int]) -> State:
+    """These lanes of each vector of `state`."""
+    if list(lanes) == list(range(lanes_of(state[0]) or 0)):
         return state
-    mask = [width if lane is None else lane for lane in lanes]
-    return [
-        vector.shuffle(v, other, mask) for v, other in zip(state, identity or state, strict=True)
-    ]
+    return [vector.shuffle(value, value, list(lanes)) for value in state]
 
 
 def keep(condition: Size, state: State, identity: State) -> State:
@@ -75,6 +60,18 @@ def combine_all(reducer: Reducer, parts: list[ir.Value]) -> ir.Value:
             reducer.combine([a], [b])[0] for a, b in zip(parts[::2], parts[1::2], strict=False)
         ]
         parts = pairs + parts[2 * len(pairs) :]
+    return parts[0]
+
+
+def combine_neighbours(reducer: Reducer, parts: Sequence[ir.Value]) -> ir.Value:
+    """Lay 2^n vectors end to end, and combine each 2^n neighbouring lanes into one."""
+    lanes = lanes_of(parts[0]) or 1
+    evens, odds = (list(range(start, 2 * lanes, 2)) for start in (0, 1))
+    while len(parts) > 1:
+        parts = [
+            reducer.combine([vector.shuffle(a, b, evens)], [vector.shuffle(a, b, odds)])[0]
+            for a, b in zip(parts[::2], parts[1::2], strict=True)
+        ]
     return parts[0]
 
 

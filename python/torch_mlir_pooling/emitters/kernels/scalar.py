@@ -1,31 +1,28 @@
-"""One result element at a time. It is right for any window and value, and so is the fallback."""
+"""One result element at a time, which is right for any window."""
 
-from ...description.sizes import Size, unflatten
-from ..control import repeat
-from ..indexing import let
+from ...description.sizes import Shape, Size
+from ...planner.kernels.scalar import ScalarPlan
+from ..control import State
 from ..reducers import reducer_for
 from ..window_loops import fold_window, place_fractional
-from .frame import Frame
+from .invocation import Invocation
 
 
-def emit(frame: Frame) -> None:
-    shape = tuple(map(let, (*frame.pooling.result_shape, frame.channels)))
+def emit(plan: ScalarPlan, call: Invocation) -> None:
+    call.each(lambda plane, point: element(call, plane, point[:-1], point[-1]))
 
-    def element(offset: Size) -> None:
-        plane, *window, channel = map(let, unflatten(offset, shape))
-        pooling = frame.pooling
-        if pooling.is_fractional:
-            samples = frame.companion + (plane * frame.channels + channel) * len(window)
-            pooling = place_fractional(pooling, window, lambda axis: (samples + axis).load())
-        reducer = reducer_for(pooling)
-        state = fold_window(
-            reducer,
-            pooling.gathering_axes,
-            window,
-            lambda tap: reducer.lift(
-                (frame.source + (frame.source_offset((plane, *tap)) + channel)).load(), tap
-            ),
-        )
-        frame.store(offset, reducer.finish(state, (plane, *window)))
 
-    repeat(frame.first, frame.last, element)
+def element(call: Invocation, plane: Size, window: Shape, channel: Size) -> None:
+    pooling = call.pooling
+    if pooling.is_fractional:
+        samples = call.second_operand + (plane * call.channels + channel) * len(window)
+        pooling = place_fractional(pooling, window, lambda axis: (samples + axis).load())
+    reducer = reducer_for(pooling)
+
+    def read(tap: Shape) -> State:
+        source = call.source + (call.source_offset((plane, *tap)) + channel)
+        return reducer.lift(source.load(), tap)
+
+    state = fold_window(reducer, pooling.gathering_axes, window, read)
+    written = call.result_offset((plane, *window)) + channel
+    call.store(written, reducer.finish(state, (plane, *window)))

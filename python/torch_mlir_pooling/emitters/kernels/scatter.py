@@ -1,80 +1,105 @@
-"""Scatters. One thread owns a plane's block of channels and takes its values in order."""
-
-from collections.abc import Callable
+"""Scatters. One thread owns some channels of a plane, and takes their values in order."""
 
 from ...description.elements import Element
-from ...description.pooling import Scatter
-from ...description.sizes import Shape, Size, all_of, minimum
+from ...description.sizes import Shape, Size, all_of, ceil_div, maximum, minimum
+from ...planner.kernels.scatter import ScatterPlan
 from ..arithmetic import add, constant, convert
-from ..control import branch, repeat
-from ..indexing import as_size, let
-from .frame import Frame
-from .memory import Buffer, strips
+from ..control import State, branch, either, fold, repeat
+from ..indexing import as_element, as_size, let
+from .convention import INDEX_OUT_OF_RANGE
+from .invocation import Invocation
+from .memory import Buffer, cover, rarely
 
-INDEX_OUT_OF_RANGE = 1
+
+def emit(plan: ScatterPlan, call: Invocation) -> None:
+    def blocks(plane: Size, point: Shape, start: Size, stop: Size) -> None:
+        first, last = let(start * plan.block), let(minimum(stop * plan.block, call.channels))
+        if plan.sums_in_scratch:
+            repeat(first, last, lambda channel: through_scratch(plane, channel), plan.block)
+        else:
+            result = call.results[0] + (call.result_offset((plane, 0)) + first)
+            _collect(plan, call, plane, first, let(last - first), result, call.channels)
+
+    def through_scratch(plane: Size, channel: Size) -> None:
+        sums = Buffer(call.scratch, call.pooling.accumulator)
+        width = 1 if plan.block == 1 else let(minimum(plan.block, call.channels - channel))
+        _collect(plan, call, plane, channel, width, sums, width)
+        result = call.results[0] + (call.result_offset((plane, 0)) + channel)
+
+        def rounded(into: Buffer, totals: Buffer, count: Size) -> None:
+            def vector(at: Size, lanes: int | None) -> None:
+                (into + at).store(convert((totals + at).load(lanes), totals.element, into.element))
+
+            cover(count, [call.lanes], vector)
+
+        targets = call.pooling.lengths[0]
+        branch(
+            width >= call.channels,
+            lambda: rounded(result, sums, targets * width),
+            lambda: repeat(
+                0,
+                targets,
+                lambda at: rounded(result + at * call.channels, sums + at * width, width),
+            ),
+        )
+
+    call.each_stretch(blocks if call.channels != 1 else lambda plane, *_: blocks(plane, (), 0, 1))
 
 
-def emit(frame: Frame) -> None:
-    pooling, channels, block = frame.pooling, frame.channels, frame.plan.block
-    assert isinstance(pooling.operation, Scatter)
-    unpools, element = pooling.operation.unpool, pooling.element
-    targets, sources = let(pooling.lengths[0]), let(pooling.outputs[0])
+def _collect(
+    plan: ScatterPlan,
+    call: Invocation,
+    plane: Size,
+    channel: Size,
+    width: Size,
+    sums: Buffer,
+    pitch: Size,
+) -> None:
+    """Send the values of `width` channels from `channel` on to `sums`, `pitch` for each position.
 
-    def out_of_range() -> None:
-        frame.status.store(constant(INDEX_OUT_OF_RANGE, Element.I32))
+    The positions are zeroed only as the indices reach them, so that they are still in the cache.
+    """
+    targets, sources = let(call.pooling.lengths[0]), let(call.pooling.outputs[0])
+    zero, widths = constant(0, sums.element), (plan.zeroed_lanes, call.lanes)
+    step = let(ceil_div(plan.zeroed_ahead, width))
 
-    def plane_block(plane: Size, point: Shape) -> None:
-        start = let(point[0] * block)
-        width = 1 if channels == 1 else let(minimum(block, channels - start))
-        result = frame.results[0] + (frame.result_offset((plane, 0)) + start)
+    def zero_positions(start: Size, stop: Size) -> None:
+        def one(position: Size) -> None:
+            (sums + position * pitch).fill(width, zero, widths[1:])
 
-        def each_row(count: Size, body: Callable[[Size, Size], None]) -> None:
-            """Visit the stretches that this block has of `count` positions."""
-            if channels == 1:
-                body(0, count)
-            else:
-                repeat(0, count, lambda position: body(position, width))
+        branch(
+            width >= pitch,
+            lambda: (sums + start * pitch).fill((stop - start) * pitch, zero, widths),
+            lambda: repeat(start, stop, one),
+        )
 
-        def collect(sums: Buffer, spacing: Size, low: Size, count: Size) -> None:
-            """Send the values that are meant for `count` positions from `low` on."""
-            each_row(count, lambda position, length: (sums + position * spacing).clear(length))
+    def send(offset: Size, lane: Size, state: State) -> State:
+        target, zeroed = as_size((call.second_operand + offset).load()), as_size(state[0])
 
-            def send(source: Size, channel: Size) -> None:
-                offset = let(frame.source_offset((plane, source)) + start + channel)
-                target = as_size((frame.companion + offset).load())
+        def deliver() -> None:
+            value = convert((call.source + offset).load(), call.source.element, sums.element)
+            slot = sums + (target * pitch + lane)
+            slot.store(value if plan.unpools else add(slot.load(), value))
 
-                def deliver() -> None:
-                    value = convert((frame.source + offset).load(), element, sums.element)
-                    slot = sums + ((target - low) * spacing + channel)
-                    slot.store(value if unpools else add(slot.load(), value))
+        def out_of_range() -> None:
+            if plan.unpools:
+                call.status.store(constant(INDEX_OUT_OF_RANGE, Element.I32))
 
-                arrives = all_of(target >= low, target < low + count)
-                branch(arrives, deliver, out_of_range if unpools else lambda: None)
+        def zero_further() -> State:
+            stop = let(maximum(minimum(minimum(target, targets) + step, targets), zeroed))
+            zero_positions(zeroed, stop)
+            branch(all_of(target >= 0, target < targets), deliver, out_of_range)
+            return [as_element(stop, Element.I64)]
 
-            repeat(
-                0, sources, lambda source: repeat(0, width, lambda channel: send(source, channel))
-            )
+        def in_place() -> State:
+            deliver()
+            return state
 
-        if unpools or not frame.plan.scratch_bytes:
-            collect(result, channels, 0, targets)
-            return
-        sums = Buffer(frame.scratch, element.widened)
-        capacity = frame.plan.scratch_bytes // (sums.width * block)
+        return either(rarely(all_of(target >= 0, target < zeroed)), state, zero_further, in_place)
 
-        def band(low: Size) -> None:
-            def round_row(position: Size, length: Size) -> None:
-                def strip(at: Size, lanes: int | None) -> None:
-                    total = (sums + (position * block + at)).load(lanes)
-                    (result + ((low + position) * channels + at)).store(
-                        convert(total, sums.element, element)
-                    )
+    def position(source: Size, state: State) -> State:
+        start = let(call.source_offset((plane, source)) + channel)
+        return fold(0, width, state, lambda lane, before: send(start + lane, lane, before))
 
-                strips(length, (frame.plan.lanes,), strip)
-
-            count = let(minimum(capacity, targets - low))
-            collect(sums, block, low, count)
-            each_row(count, round_row)
-
-        repeat(0, targets, band, capacity)
-
-    frame.each(plane_block)
+    (zeroed,) = fold(0, sources, [as_element(0, Element.I64)], position)
+    zero_positions(as_size(zeroed), targets)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch_mlir.dialects import cf
 
-from ...description.pooling import Pooling, Scatter, Spread
+from ...description.pooling import AverageGradient, Pooling, Scatter
 from ...description.rules import Rule
 from ...description.sizes import Shape
 from ...planner.linalg.stages import LinalgPlan
@@ -61,7 +61,7 @@ def _in_stages(pooling: Pooling, plan: LinalgPlan, source: Tensor, order: Order)
         return values
 
     tensors, lifted = [source], False
-    if isinstance(pooling.operation, Spread):
+    if isinstance(pooling.operation, AverageGradient):
         # Divide each window's gradient once, and not once for each of its taps.
         tensors = tabulate(
             source.shape,

@@ -1,11 +1,12 @@
 """The simplest pooling that moves the same bytes, so that equal work shares one kernel."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ...description.axes import Axis, Indexed, whole
 from ...description.pooling import Pooling, Scatter
-from ...description.sizes import Size, product, substitute, symbol
+from ...description.sizes import Size, product, substitute, symbol, symbols_in
+
+_PLANES = object()
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,9 @@ class Problem:
     pooling: Pooling
     channels: Size
 
-
-class _Numbering(dict[Any, Size]):
-    def __missing__(self, handle: Any) -> Size:
-        self[handle] = symbol(len(self))
-        return self[handle]
+    @property
+    def symbols(self) -> int:
+        return len(symbols_in(self))
 
 
 def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Size, ...]]:
@@ -33,6 +32,7 @@ def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Siz
     if isinstance(pooling.operation, Scatter):
         # Only the sizes of the two planes matter to a scatter.
         axes = [Indexed(product(pooling.lengths), product(pooling.outputs))]
+        pooling = replace(pooling, operation=Scatter(pooling.operation.unpool))
     elif not pooling.is_fractional:
         axes = _merge_covering([axis for axis in axes if not _is_trivial(axis)] or axes[:1])
         # An index counts along every axis, so those must stay even where nothing is pooled.
@@ -41,10 +41,10 @@ def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Siz
         while not pooling.has_indices and len(axes) > 1 and axes[-1].is_identity:
             channels = channels * axes.pop().length
     # The number of planes is always a symbol: no kernel gains from knowing it.
-    numbering = _Numbering({"planes": symbol(0)})
-    problem = Problem(replace(pooling, batch=(symbol("planes"),), axes=tuple(axes)), channels)
-    problem = substitute(problem, numbering)
-    return problem, (planes, *map(symbol, list(numbering)[1:]))
+    problem = Problem(replace(pooling, batch=(symbol(_PLANES),), axes=tuple(axes)), channels)
+    handles = symbols_in(problem)
+    sizes = tuple(planes if handle is _PLANES else symbol(handle) for handle in handles)
+    return substitute(problem, {handle: symbol(n) for n, handle in enumerate(handles)}), sizes
 
 
 def _is_trivial(axis: Axis) -> bool:

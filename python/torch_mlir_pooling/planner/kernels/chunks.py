@@ -10,18 +10,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...description.axes import Axis, Sliding, Transposed
-from ...description.sizes import Size, ceil_div
-
-# Beyond this many taps, doubling the window step by step takes fewer shuffles.
-_MOST_DIRECT_TAPS = 4
-_MOST_TABLE_TAPS = 8
-# Each run is separate code.
-_MOST_RUNS = 5
-# What starting a chunk costs, in register loads.
-_CHUNK_OVERHEAD = 2
-# Stands in for a length that only run time knows, when a block size is chosen.
-_TYPICAL_OUTPUTS = 56
+from ...description.axes import Period
+from ...description.sizes import Size, ceil_div, is_constant
+from .plan import Setting
 
 
 class Term(NamedTuple):
@@ -36,8 +27,11 @@ Steps = tuple[tuple[Term, ...], ...]
 
 @dataclass(frozen=True)
 class Run:
-    """Chunks that are alike, from number `first` on. The n-th of them loads a register at each of
-    `columns`, counted from `origin + n * advance`, and has `results` results."""
+    """Chunks that are alike, from number `first` on.
+
+    The n-th of them loads a register at each of `columns`, counted from `origin + n * advance`,
+    and has `results` results. Unless it `stays_in_row`, a load runs into a neighbouring row.
+    """
 
     first: int
     origin: int
@@ -61,26 +55,28 @@ class Chunking:
     masked: bool
 
 
-def plan_chunks(axis: Axis, lanes: int, registers: int, idempotent: bool) -> Chunking | None:
-    """The cheapest chunking whose loads and results fit about `registers`, if there is one."""
-    forward = axis.forward if isinstance(axis, Transposed) else axis
-    is_static = isinstance(axis.length, int) and isinstance(axis.outputs, int)
-    if isinstance(forward, Sliding):
-        numbers = (forward.kernel, forward.stride, forward.dilation, forward.pad_before)
-        if not all(isinstance(number, int) for number in numbers):
-            return None
+def plan_chunks(setting: Setting) -> Chunking | None:
+    """The cheapest chunking of the last axis whose loads and results fit the registers, if any."""
+    pooling, lanes, tuning = setting.pooling, setting.lanes, setting.tuning
+    axis, room = pooling.gathering_axes[-1], setting.registers * setting.lanes
+    if setting.channels != 1 or pooling.axes[-1].covers:
+        return None
+    if pooling.has_indices and any(other.may_be_empty for other in pooling.axes):
+        return None
+    is_static = is_constant(axis)
+    if axis.period is None and not is_static:
+        return None
+    if axis.sliding:
         # Even where padding keeps the load short, the tables grow with the window and the stride.
-        if forward is axis and forward.span + forward.stride > 2 * registers * lanes:
+        if axis.sliding.span + axis.sliding.stride > 2 * room:
             return None
-    elif not is_static:
+    elif (axis.most_taps or math.inf) > tuning.table_taps:
         return None
-    if not isinstance(axis, Sliding) and (axis.most_taps or math.inf) > _MOST_TABLE_TAPS:
-        return None
-    row = _Row(axis, lanes, idempotent)
-    outputs = axis.outputs if isinstance(axis.outputs, int) else _TYPICAL_OUTPUTS
-    unit = math.lcm(lanes, row.period)
-    blocks = [*range(unit, registers * lanes + 1, unit)]
-    if is_static and 0 < outputs <= registers * lanes:
+    row = _Row(setting)
+    outputs = axis.outputs if isinstance(axis.outputs, int) else tuning.typical_row
+    unit = math.lcm(lanes, row.period.outputs)
+    blocks = [*range(unit, room + 1, unit)]
+    if is_static and 0 < outputs <= room:
         blocks.append(outputs)
 
     def loads(block: int) -> int:
@@ -88,11 +84,12 @@ def plan_chunks(axis: Axis, lanes: int, registers: int, idempotent: bool) -> Chu
         return -(-(stop - first) // lanes)
 
     def cost(block: int) -> float:
-        chunks = outputs / block if is_static else -(-outputs // block)
-        return chunks * max(loads(block), block / lanes) + -(-outputs // block) * _CHUNK_OVERHEAD
+        chunks = -(-outputs // block)
+        computed = outputs / block if is_static else chunks
+        return computed * max(loads(block), block / lanes) + chunks * tuning.chunk_overhead
 
     # One register more, for the overlap between chunks.
-    for block in sorted((b for b in blocks if loads(b) <= registers + 1), key=cost):
+    for block in sorted((b for b in blocks if loads(b) <= setting.registers + 1), key=cost):
         runs = row.static_runs(block) if is_static else [row.run(0, block, block, clipped=False)]
         if runs:
             return Chunking(ceil_div(axis.outputs, block), block, tuple(runs), not is_static)
@@ -100,37 +97,18 @@ def plan_chunks(axis: Axis, lanes: int, registers: int, idempotent: bool) -> Chu
 
 
 class _Row:
-    """An axis whose window parameters are all plain integers."""
+    """The last axis, whose windows are all given by plain integers."""
 
-    def __init__(self, axis: Any, lanes: int, idempotent: bool) -> None:
-        self.axis, self.lanes, self.idempotent = axis, lanes, idempotent
-        self.forward = axis.forward if isinstance(axis, Transposed) else axis
-        # After `period` results the taps repeat, `shift` further on.
-        self.period, self.shift = 1, 0
-        if isinstance(self.forward, Sliding):
-            stride: Any = self.forward.stride
-            self.period, self.shift = (1, stride) if self.forward is axis else (stride, 1)
-
-    def taps(self, output: int) -> list[int]:
-        """The taps of a result that is not a sliding window, real or not."""
-        forward: Any = self.forward
-        if not isinstance(self.axis, Transposed):
-            first, count = self.axis.taps(output)
-            return list(range(first, first + count))
-        padded = output + forward.pad_before
-        reached = range(
-            -((forward.span - 1 - padded) // forward.stride), padded // forward.stride + 1
-        )
-        return [at for at in reached if (padded - at * forward.stride) % forward.dilation == 0]
+    def __init__(self, setting: Setting) -> None:
+        self.axis: Any = setting.pooling.gathering_axes[-1]
+        self.lanes, self.idempotent, self.tuning = setting.lanes, setting.is_max, setting.tuning
+        self.period = self.axis.period or Period(1, 0)
 
     def reach(self, start: int, count: int, clipped: bool) -> tuple[int, int]:
         """The range of source positions that `count` results from `start` on need."""
         axis = self.axis
-        if isinstance(axis, Sliding):
-            ends: list[Any] = [axis.start(start), axis.start(start + count - 1) + axis.span - 1]
-        else:
-            ends = [at for output in range(start, start + count) for at in self.taps(output)] or [0]
-        first, stop = min(ends), max(ends) + 1
+        taps = [at for output in range(start, start + count) for at in axis.positions(output)]
+        first, stop = min(taps, default=0), max(taps, default=0) + 1
         if not clipped:
             return first, stop
         first = min(max(first, 0), axis.length - 1)
@@ -146,10 +124,10 @@ class _Row:
             return bool(first >= 0 and stop <= self.axis.length and (chunk + 1) * block <= outputs)
 
         while number < chunks:
-            if len(runs) == _MOST_RUNS:
+            if len(runs) == self.tuning.runs:
                 return None
             runs.append(self.run(number, block, min(block, outputs - number * block), clipped=True))
-            if self.shift and is_inner(number):
+            if self.period.inputs and is_inner(number):
                 number = bisect.bisect(range(chunks), False, number, key=lambda c: not is_inner(c))
             else:
                 number += 1
@@ -170,22 +148,25 @@ class _Row:
             register = (position - origin) // self.lanes
             return register * self.lanes + position - origin - columns[register]
 
-        if isinstance(self.axis, Sliding):
+        if self.axis.sliding:
             steps = self._sliding_steps(
                 list(map(lane, range(*self.reach(start, count, False)))), count
             )
         else:
-            taps = [list(map(lane, self.taps(output))) for output in range(start, start + count)]
+            taps = [
+                list(map(lane, self.axis.positions(output)))
+                for output in range(start, start + count)
+            ]
             by_tap = list(itertools.zip_longest(*taps)) or [(None,) * count]
             steps = (tuple(Term(0, lanes) for lanes in by_tap),)
-        advance = block // self.period * self.shift
+        advance = block // self.period.outputs * self.period.inputs
         return Run(number, origin, advance, tuple(columns), stays_in_row, count, steps)
 
     def _sliding_steps(self, padded: list[int | None], count: int) -> Steps:
         kernel, stride, dilation = self.axis.kernel, self.axis.stride, self.axis.dilation
         levels, steps = [padded], list[tuple[Term, ...]]()
         # Step n holds, at each position, the window of 2^n taps that starts there.
-        while kernel > max(2 ** len(levels), _MOST_DIRECT_TAPS):
+        while kernel > max(2 ** len(levels), self.tuning.direct_shuffles):
             shift, last = 2 ** len(steps) * dilation, levels[-1]
             steps.append(
                 (Term(len(steps), tuple(last[:-shift])), Term(len(steps), tuple(last[shift:])))

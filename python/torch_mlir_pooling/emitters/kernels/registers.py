@@ -12,64 +12,64 @@ from torch_mlir import ir
 from torch_mlir.dialects import vector
 
 from ...description.elements import Element
-from ...planner.kernels.row_shuffles import Steps, Term
+from ...planner.kernels.chunks import Steps, Term
 from ..control import State
 from ..reducers import Reducer
 
-Bank = Sequence[State]
+Registers = Sequence[State]
 
 _UNUSED = -1
 
 
 @dataclass(frozen=True)
-class Banked(Reducer):
+class SideBySide(Reducer):
     """Reduces several registers side by side. Its state is theirs, one after the other."""
 
     inner: Reducer
-    registers: int
+    count: int
 
     @property
     def accumulators(self) -> tuple[Element, ...]:
-        return self.inner.accumulators * self.registers
+        return self.inner.accumulators * self.count
 
     @property
     def rounds(self) -> bool:
         return self.inner.rounds
 
     def identity(self, lanes: int | None = None) -> State:
-        return list(self.inner.identity(lanes)) * self.registers
+        return list(self.inner.identity(lanes)) * self.count
 
     def combine(self, earlier: State, later: State) -> State:
         return joined(list(map(self.inner.combine, self.split(earlier), self.split(later))))
 
-    def split(self, state: State) -> Bank:
+    def split(self, state: State) -> Registers:
         size = len(self.inner.accumulators)
         return [state[start : start + size] for start in range(0, len(state), size)]
 
 
-def joined(bank: Bank) -> State:
-    return [value for state in bank for value in state]
+def joined(registers: Registers) -> State:
+    return [value for state in registers for value in state]
 
 
-def shuffled(loaded: Bank, steps: Steps, reducer: Reducer, lanes: int) -> Bank:
+def shuffled(loaded: Registers, steps: Steps, reducer: Reducer, lanes: int) -> Registers:
     """The registers that the last of the steps leaves."""
-    banks, identity = [loaded], reducer.identity(lanes)
+    results, identity = [loaded], reducer.identity(lanes)
 
     def register(terms: Sequence[Term], start: int) -> State:
         parts = [(step, wanted[start : start + lanes]) for step, wanted in terms]
         real = [part for part in parts if any(lane is not None for lane in part[1])] or parts[:1]
-        picked = [_gather_register(banks[step], wanted, identity) for step, wanted in real]
+        picked = [_gather_register(results[step], wanted, identity) for step, wanted in real]
         return functools.reduce(reducer.combine, picked)
 
     for terms in steps:
-        banks.append([register(terms, start) for start in range(0, len(terms[0].lanes), lanes)])
-    return banks[-1]
+        results.append([register(terms, start) for start in range(0, len(terms[0].lanes), lanes)])
+    return results[-1]
 
 
-def _gather_register(bank: Bank, wanted: Sequence[int | None], identity: State) -> State:
-    """One register with these lanes of the bank, None being a lane of `identity`."""
+def _gather_register(registers: Registers, wanted: Sequence[int | None], identity: State) -> State:
+    """One register with these lanes of the registers, None being a lane of `identity`."""
     return [
-        _gather([*(state[part] for state in bank), neutral], wanted)
+        _gather([*(state[part] for state in registers), neutral], wanted)
         for part, neutral in enumerate(identity)
     ]
 

@@ -1,0 +1,1 @@
+"""Emitters that put a kernel where stock IREE compiles and runs it."""

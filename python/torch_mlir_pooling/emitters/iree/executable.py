@@ -1,0 +1,105 @@
+"""A kernel as a `stream.executable`, whose workgroups each do one share of the work.
+
+torch-mlir's build of MLIR does not know IREE's dialects, so their ops are built by name.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Sequence
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith, func, memref
+
+from ...description.elements import Element
+from ...description.sizes import substitute, symbol
+from ...planner.dispatch import DispatchPlan
+from ..arithmetic import type_of
+from ..indexing import as_element, as_size, index
+from ..kernels import convention
+from ..kernels.generator import generate
+from ..kernels.memory import Buffer
+
+_EXECUTABLE = "stream.executable"
+
+
+def executable_for(plan: DispatchPlan, module: ir.Operation) -> ir.Attribute:
+    """The entry point that runs the plan's kernel. Equal kernels share one executable."""
+    with ir.Location.unknown():
+        code = generate(plan.kernel)
+    digest = hashlib.sha256(code.operation.get_asm(binary=True)).hexdigest()[:8]
+    name = f"mlir_pooling_{plan.kernel.name.replace('-', '_')}_{digest}"
+    body = module.regions[0].blocks[0]
+    # The executables come first, so the search for an equal one need not look past them.
+    existing = itertools.takewhile(lambda op: op.operation.name == _EXECUTABLE, body.operations)
+    if not any(op.attributes["sym_name"].value == name for op in existing):
+        with ir.InsertionPoint(code.body):
+            _entry(name, plan)
+        with ir.InsertionPoint.at_block_begin(body):
+            executable = _symbol(_EXECUTABLE, name, "private")
+        with ir.InsertionPoint(executable.regions[0].blocks.append()):
+            _export(name)
+            code.operation.clone()
+            ir.Operation.create(f"{_EXECUTABLE}.end")
+    return ir.SymbolRefAttr.get([name, name])
+
+
+def _symbol(kind: str, name: str, visibility: str, **attributes: ir.Attribute) -> ir.Operation:
+    attributes["sym_name"] = ir.StringAttr.get(name)
+    attributes["sym_visibility"] = ir.StringAttr.get(visibility)
+    return ir.Operation.create(kind, attributes=attributes, regions=1)
+
+
+def _export(name: str) -> None:
+    """The dispatch's one workload value is the number of workgroups."""
+    function = ir.FlatSymbolRefAttr.get(name)
+    export = _symbol(f"{_EXECUTABLE}.export", name, "public", function_ref=function)
+    block = export.regions[0].blocks.append(ir.IndexType.get())
+    with ir.InsertionPoint(block):
+        ir.Operation.create("stream.return", operands=[block.arguments[0], index(1), index(1)])
+
+
+def _entry(name: str, plan: DispatchPlan) -> None:
+    """It takes the sizes and the operands, then the results, as `dispatch.py` passes them."""
+    kernel, pooling = plan.kernel, plan.kernel.problem.pooling
+    operands, results = pooling.operand_count, len(pooling.result_elements)
+    bindings = operands + results + plan.binds_scratch + kernel.can_fail
+    inputs = [type_of(Element.I64)] * kernel.problem.symbols
+    inputs += [ir.Type.parse("!stream.binding")] * bindings
+    entry = func.FuncOp(name, (inputs, []))
+    with ir.InsertionPoint(entry.add_entry_block()):
+        sizes: Sequence[ir.Value] = list(entry.arguments)[: kernel.problem.symbols]
+        memory = [_bytes_of(binding) for binding in list(entry.arguments)[len(sizes) :]]
+        share, shares = (symbol(_workgroup(what)) for what in ("id", "count"))
+        scratch_bytes = substitute(kernel.work.scratch_bytes, dict(enumerate(map(as_size, sizes))))
+        if plan.binds_scratch:
+            scratch = memory[operands + results] + share * scratch_bytes
+        else:
+            scratch = Buffer.on_stack(scratch_bytes, Element.I8)
+        ends = (0, operands - 1, operands, operands + results - 1)
+        status = convention.call(
+            convention.Arguments(
+                sizes,
+                convention.Buffers(*(memory[position].pointer for position in ends)),
+                scratch.pointer,
+                *(as_element(number, Element.I64) for number in (share, shares)),
+            )
+        )
+        if kernel.can_fail:
+            (Buffer(memory[-1].pointer, Element.I32) + share).store(status)
+        func.ReturnOp([])
+
+
+def _workgroup(what: str) -> ir.Value:
+    first = {"dimension": ir.IntegerAttr.get(ir.IndexType.get(), 0)}
+    name = f"stream.dispatch.workgroup.{what}"
+    return ir.Operation.create(name, [ir.IndexType.get()], attributes=first).result
+
+
+def _bytes_of(binding: ir.Value) -> Buffer:
+    """The start of a binding. IREE may pack it into a larger buffer, at an offset."""
+    layout = ir.StridedLayoutAttr.get(ir.ShapedType.get_dynamic_stride_or_offset(), [1])
+    kind = ir.MemRefType.get([1], type_of(Element.I8), layout)
+    view = ir.Operation.create("stream.binding.subspan", [kind], [binding, index(0)]).result
+    base, offset, *_ = memref.ExtractStridedMetadataOp(view).results
+    address = arith.addi(memref.extract_aligned_pointer_as_index(base), offset)
+    return Buffer.at_address(as_element(symbol(address), Element.I64), Element.I8)

@@ -1,0 +1,35 @@
+"""Channels last: one window at a time, over a block of channels."""
+
+from ...description.sizes import Shape, Size, minimum
+from ...planner.kernels.channels_last import ChannelsLastPlan
+from ..control import State, branch
+from ..indexing import let
+from .invocation import Invocation
+from .memory import cover
+
+
+def emit(plan: ChannelsLastPlan, call: Invocation) -> None:
+    reducer, block, channels = call.reducer, plan.block, call.channels
+    widths = (block, call.lanes)
+
+    def window(plane: Size, point: Shape) -> None:
+        at, start = point[:-1], let(point[-1] * block)
+
+        def vector(channel: Size, lanes: int | None) -> None:
+            def read(tap: Shape) -> State:
+                offset = call.source_offset((plane, *tap)) + start + channel
+                call.prefetch(offset, lanes or 0)
+                return reducer.lift((call.source + offset).load(lanes), tap)
+
+            state = call.fold(reducer, call.pooling.gathering_axes, at, read, lanes)
+            written = call.result_offset((plane, *at)) + start + channel
+            call.store(written, reducer.finish(state, (plane, *at)))
+
+        if isinstance(channels, int):
+            is_full = channels % block == 0 or start + block <= channels
+            rest = channels % block
+            branch(is_full, lambda: vector(0, block), lambda: cover(rest, widths, vector))
+        else:
+            cover(minimum(block, channels - start), widths, vector)
+
+    call.each(window)

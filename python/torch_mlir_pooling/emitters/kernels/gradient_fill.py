@@ -1,0 +1,41 @@
+"""The gradient of an average whose windows along the row overlap by at most one tap."""
+
+from ...description.sizes import Shape, Size, all_of, maximum
+from ...planner.kernels.gradient_fill import GradientFillPlan
+from ..control import State, branch, fold, repeat
+from ..indexing import let
+from . import scalar
+from .invocation import Invocation
+
+
+def emit(plan: GradientFillPlan, call: Invocation) -> None:
+    reducer, axis = call.reducer, call.pooling.axes[-1]
+    outer = call.pooling.gathering_axes[:-1]
+
+    def fill_row(plane: Size, row: Shape) -> None:
+        result = call.results[0] + call.result_offset((plane, *row, 0))
+
+        def window(output: Size, previous: State) -> State:
+            def read(position: Shape) -> State:
+                at = (*position, output)
+                return reducer.lift((call.source + call.source_offset((plane, *at))).load(), at)
+
+            quotient = call.fold(reducer, outer, row, read, None)
+            first, count = map(let, axis.taps(output))
+            (result + first).fill(count, reducer.finish(quotient, ())[0], [call.lanes])
+            if axis.outputs != 1:
+                overlaps = all_of(output > 0, first < sum(axis.taps(maximum(output - 1, 0))))
+                (both,) = reducer.finish(reducer.combine(previous, quotient), ())
+                branch(overlaps, lambda: (result + first).store(both))
+            return quotient
+
+        def in_stretches() -> None:
+            fold(0, axis.outputs, reducer.identity(), window)
+
+        def one_by_one() -> None:
+            repeat(0, axis.length, lambda at: scalar.element(call, plane, (*row, at), 0))
+
+        # With more windows than inputs, more than two windows may hold the same input.
+        branch(axis.outputs <= axis.length, in_stretches, one_by_one)
+
+    call.each(fill_row)

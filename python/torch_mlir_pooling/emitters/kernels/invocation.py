@@ -1,0 +1,139 @@
+"""What the body of every kernel starts from: its buffers, its sizes and its share of the work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torch_mlir import ir
+
+from ...description.axes import Axis
+from ...description.pooling import Pooling
+from ...description.sizes import (
+    Shape,
+    Size,
+    all_of,
+    ceil_div,
+    flatten,
+    maximum,
+    minimum,
+    product,
+)
+from ...planner.kernels.plan import Reading, Work
+from ..control import State, repeat, update_if
+from ..indexing import let
+from ..reducers import Reducer
+from ..window_loops import fold_unrolled, fold_window
+from .maxima import vector_reducer
+from .memory import Buffer, rarely
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """One call of a kernel, seen from inside. Its units of work are `range(first, last)`."""
+
+    pooling: Pooling
+    channels: Size
+    work: Work
+    reading: Reading
+    source: Buffer
+    second_operand: Buffer
+    results: Sequence[Buffer]
+    scratch: ir.Value
+    status: Buffer
+    first: Size
+    last: Size
+
+    @property
+    def lanes(self) -> int:
+        return self.reading.lanes
+
+    @property
+    def reducer(self) -> Reducer:
+        return vector_reducer(self.pooling)
+
+    def source_offset(self, point: Sequence[Size]) -> Size:
+        """Where the first channel at a plane and spatial coordinates lies."""
+        return flatten(point, self.pooling.source_shape) * self.channels
+
+    def result_offset(self, point: Sequence[Size]) -> Size:
+        return flatten(point, self.pooling.result_shape) * self.channels
+
+    def result_end(self, plane: Size) -> Size:
+        """Where the results that this call computes in a plane end."""
+        work, size = self.work, product(self.pooling.result_shape[1:]) * self.channels
+        units = self.last - plane * work.units_per_plane
+        return plane * size + minimum(units * work.unit_results, size)
+
+    def store(self, offset: Size, values: State) -> None:
+        for result, value in zip(self.results, values, strict=True):
+            (result + offset).store(value)
+
+    def prefetch(self, offset: Size, count: int) -> None:
+        """Ask for what later windows will read, when `count` elements at `offset` are read."""
+        for line in range(0, count, self.reading.line):
+            (self.source + (offset + self.reading.ahead + line)).prefetch()
+
+    def fold(
+        self,
+        reducer: Reducer,
+        axes: Sequence[Axis],
+        window: Sequence[Size],
+        read: Callable[[Shape], State],
+        lanes: int | None,
+    ) -> State:
+        """Combine a window's taps on the axes for which the plan's `reading` was made."""
+        fold = fold_unrolled if self.reading.unrolled else fold_window
+        return fold(reducer, axes, window, read, lanes)
+
+    def guarded_source(self, count: int) -> Callable[[Size], Buffer]:
+        """For any offset, a place from which `count` source elements can safely be loaded.
+
+        A vector may run past a row into its neighbours, but not out of the buffer. At the buffer's
+        two ends, the elements that exist are first copied to the stack.
+        """
+        copy = Buffer.on_stack(count, self.source.element)
+        size = let(product(self.pooling.source_shape) * self.channels)
+
+        def at(offset: Size) -> Buffer:
+            offset = let(offset)
+            inside = all_of(offset >= 0, offset <= size - count)
+
+            def copied() -> State:
+                first, stop = let(maximum(-offset, 0)), let(minimum(size - offset, count))
+                (copy + first).copy_from(self.source + (offset + first), stop - first)
+                return [copy.pointer]
+
+            (pointer,) = update_if(rarely(inside), [(self.source + offset).pointer], copied)
+            return Buffer(pointer, self.source.element)
+
+        return at
+
+    def each_stretch(self, body: Callable[[Size, Shape, Size, Size], None]) -> None:
+        """Run `body(plane, point, start, stop)` over this call's part of the grid.
+
+        `point` has a coordinate for each loop but the last, whose range is `start` to `stop`.
+        """
+        grid, per_plane = tuple(map(let, self.work.grid or (1,))), let(self.work.units_per_plane)
+
+        def nest(plane: Size, point: Shape) -> None:
+            start: Size = 0
+            stop = grid[len(point)]
+            if len(point) == self.work.split:
+                start = let(maximum(self.first - plane * per_plane, 0))
+                stop = let(minimum(self.last - plane * per_plane, per_plane))
+            if len(point) == len(grid) - 1:
+                body(plane, point, start, stop)
+            else:
+                repeat(start, stop, lambda at: nest(plane, (*point, at)))
+
+        planes = self.first // per_plane, ceil_div(self.last, per_plane)
+        repeat(*planes, lambda plane: nest(plane, ()))
+
+    def each(self, body: Callable[[Size, Shape], None]) -> None:
+        """Run `body(plane, point)` for this call's points of the grid."""
+
+        def stretch(plane: Size, point: Shape, start: Size, stop: Size) -> None:
+            repeat(start, stop, lambda at: body(plane, (*point, at)[: len(self.work.grid)]))
+
+        self.each_stretch(stretch)

@@ -1,0 +1,157 @@
+"""What every kernel's plan has: the problem, and how the work is shared out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from ...description.axes import Axis
+from ...description.pooling import Max, Pooling, Scatter, most_taps
+from ...description.sizes import Shape, Size, equal, maximum, minimum, product, provably, select
+from ...targets.kernel_tuning import KernelTuning
+from .problem import Problem
+
+
+@dataclass(frozen=True)
+class Work:
+    """A kernel loops over the planes, and within each over a `grid` with these extents.
+
+    Threads share out *units*: whole planes or, if `split` names a loop of the grid, its steps.
+    """
+
+    grid: Shape
+    split: int | None
+    units: Size
+    # The result elements of a unit. A plane's last unit may have fewer.
+    unit_results: Size
+    # More shares than this would be too small to be worth a thread each.
+    useful_shares: Size
+    scratch_bytes: Size
+
+    @property
+    def units_per_plane(self) -> Size:
+        return 1 if self.split is None else self.grid[self.split]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a kernel reads a window's taps."""
+
+    lanes: int
+    unrolled: bool = False
+    # How many elements ahead of a load it prefetches, a cache line of `line` elements at a time.
+    ahead: Size = 0
+    line: int = 1
+
+
+@dataclass(frozen=True)
+class KernelPlan(ABC):
+    name: ClassVar[str]
+    # The name that the first release gave the kernel, which can still be forced.
+    alias: ClassVar[str]
+    reason: ClassVar[str]
+
+    problem: Problem
+    work: Work
+    reading: Reading
+
+    @classmethod
+    @abstractmethod
+    def attempt(cls, setting: Setting) -> Self | None:
+        """The plan, or None if this kernel cannot solve the problem."""
+
+    @classmethod
+    def pays(cls, setting: Setting) -> bool:
+        """Whether this kernel, where it applies, beats those that are tried after it."""
+        return True
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether the kernel checks its operands, and so may return a status."""
+        operation = self.problem.pooling.operation
+        return isinstance(operation, Scatter) and operation.unpool
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A problem and a target, with what the kernels' planners all derive from them."""
+
+    problem: Problem
+    tuning: KernelTuning
+
+    @property
+    def pooling(self) -> Pooling:
+        return self.problem.pooling
+
+    @property
+    def channels(self) -> Size:
+        return self.problem.channels
+
+    @property
+    def is_max(self) -> bool:
+        return isinstance(self.pooling.operation, Max)
+
+    @property
+    def is_plain(self) -> bool:
+        """A forward pooling whose taps may be combined in any order."""
+        return not (self.pooling.is_backward or self.pooling.has_indices)
+
+    @property
+    def lane_bytes(self) -> int:
+        """A plain max compares an element's own bits, and an index needs at least four bytes."""
+        if self.pooling.has_indices:
+            return max(self.pooling.accumulator.bits // 8, 4)
+        return (self.pooling.element if self.is_max else self.pooling.accumulator).bits // 8
+
+    @property
+    def lanes(self) -> int:
+        return self.tuning.vector_bits // 8 // self.lane_bytes
+
+    @property
+    def registers(self) -> int:
+        """The registers of results in a block. Indices take as many again."""
+        return self.tuning.registers // (2 if self.pooling.has_indices else 1)
+
+    @property
+    def result_extents(self) -> Shape:
+        return self.pooling.result_shape[1:]
+
+    def work(self, grid: Shape, scratch_bytes: Size = 0, block: int = 1) -> Work:
+        """The work of a kernel with this grid, whose outermost real loop threads may share.
+
+        The grid's loops are the result's outer dimensions. The last may take `block` at a step.
+        """
+        pooling, tuning = self.pooling, self.tuning
+        is_small = provably(product(pooling.lengths) * self.channels < tuning.shared_plane)
+        split = None if is_small else next((n for n, size in enumerate(grid) if size != 1), None)
+        results = product(pooling.result_shape) * self.channels
+        units = pooling.batch[0] * (1 if split is None else grid[split])
+        units = select(equal(results, 0), 0, units)
+        elements = product(pooling.source_shape) * self.channels + results
+        useful = maximum(minimum(units, elements // tuning.elements_per_share), 1)
+        inner = (*self.result_extents, self.channels)[0 if split is None else split + 1 :]
+        unit_results = product(inner) * (block if split == len(grid) - 1 else 1)
+        return Work(grid, split, units, unit_results, useful, scratch_bytes)
+
+    def reading(self, folded: Sequence[Axis]) -> Reading:
+        """For a kernel that combines a vector from each tap of the `folded` axes."""
+        tuning, axes, size = (
+            self.tuning,
+            self.pooling.gathering_axes,
+            self.pooling.element.bits // 8,
+        )
+        # The hardware does not look far enough ahead when several short rows are read in turn.
+        ahead: Size = tuning.prefetch_bytes // size
+        if self.channels != 1:
+            ahead += min(axes[-1].most_taps or 1, tuning.most_rows_ahead) * self.channels
+        elif len(axes) > 1:
+            ahead += min(axes[-2].most_taps or 1, tuning.most_rows_ahead) * axes[-1].length
+        unrolled = most_taps(folded) <= tuning.unrolled_taps
+        return Reading(self.lanes, unrolled, ahead, tuning.cache_line_bytes // size)
+
+
+def power_of_two_from(number: int) -> int:
+    """The least power of two that is at least `number`."""
+    return 1 << max(number - 1, 0).bit_length()
