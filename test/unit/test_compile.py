@@ -275,3 +275,11 @@ def test_the_examples_in_the_manual():
     assert examples
     for example in examples:
         exec(example, namespace)
+
+
+def test_compiled_code_shows_in_the_profiler():
+    x = torch.randn(1, 2, 8, 8)
+    compiled = compile(nn.MaxPool2d(2), x, backend="refbackend")
+    with torch.profiler.profile() as profile:
+        compiled(x)
+    assert "torch_mlir_pooling::refbackend" in {event.name for event in profile.events()}

@@ -177,4 +177,4 @@ def _from_c(result: Any, dtype: np.dtype[Any] | None) -> Operand:
         address + offset * dtype.itemsize
     )
     steps = [stride * dtype.itemsize for stride in strides]
-    return np.ndarray(sizes, dtype, memory, strides=steps).copy()
+    return np.ndarray(sizes, dtype, memoryview(memory), strides=steps).copy()

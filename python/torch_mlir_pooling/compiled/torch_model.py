@@ -1,7 +1,7 @@
 """A PyTorch model, compiled."""
 
-import contextlib
 import copy
+import functools
 import operator
 import os
 from collections.abc import Hashable, Sequence
@@ -41,10 +41,9 @@ class CompiledModel:
         # Checking a call takes longer than a small kernel, so calls that passed are remembered.
         self._runs: dict[Hashable, Run] = {}
         self._shortcuts: dict[Hashable, Run] = {}
-        # A shortcut skips every check, so it is only for kernels that check their own tensors.
+        # These models take only tensors, and those tensors' keys settle how a call is run.
         self._has_shortcuts = (
-            options.backend == "native"
-            and not (variants.sensitivity.strides or signature.state)
+            not variants.sensitivity.strides
             and all(p.tree is None and not p.keyword_only for p in signature.parameters)
             and all(slot.kind == "tensor" for slot in signature.inputs)
         )
@@ -53,7 +52,10 @@ class CompiledModel:
         run = None
         if self._shortcuts and not (named or _is_autocast_on()):
             try:
-                run = self._shortcuts[tuple(map(_tensor_key, inputs))]
+                # A `map` would be a noticeable part of a small kernel's call.
+                run = self._shortcuts[
+                    (_tensor_key(inputs[0]),) if len(inputs) == 1 else (*map(_tensor_key, inputs),)
+                ]
             except (AttributeError, KeyError, RuntimeError, TypeError):
                 run = None
         try:
@@ -106,17 +108,29 @@ class CompiledModel:
                 raise InputError(f"input {slot.name} is a {kind}, but must be a tensor")
             keys.append(_tensor_key(value) if torch.is_tensor(value) else repr(value))
         circumstances = self._variants.sensitivity.circumstances(values)
-        run = self._runs.get((circumstances, *keys)) or self._prepare(circumstances, keys, values)
-        with self._turn if self._signature.state else contextlib.nullcontext():
-            return run(*(v.detach() if getattr(v, "requires_grad", False) else v for v in values))
+        run = self._runs.get((circumstances, *keys))
+        if run is None:
+            if len(self._runs) >= _REMEMBERED_CALLS:
+                self._runs.clear()
+                self._shortcuts.clear()
+            run = self._runs[(circumstances, *keys)] = self._prepare(circumstances, values)
+            if self._has_shortcuts and not _is_autocast_on():
+                self._shortcuts[tuple(keys)] = run
+        return run(*values)
 
-    def _prepare(self, circumstances: Hashable, keys: list[Hashable], values: Sequence[Any]) -> Run:
+    def _prepare(self, circumstances: Hashable, values: Sequence[Any]) -> Run:
+        """The function for calls like this one, once it has passed the signature's checks."""
         check_inputs(self._signature, values)
         run = self._variants.serving(circumstances, values).bound(self._variants.weights)
-        if len(self._runs) >= _REMEMBERED_CALLS:
-            self._runs.clear()
-            self._shortcuts.clear()
-        self._runs[(circumstances, *keys)] = run
-        if self._has_shortcuts and not (_is_autocast_on() or any(v.requires_grad for v in values)):
-            self._shortcuts[tuple(keys)] = run
-        return run
+        if any(torch.is_tensor(value) and value.requires_grad for value in values):
+            run = functools.partial(_run_detached, run)
+        return functools.partial(_run_in_turn, self._turn, run) if self._signature.state else run
+
+
+def _run_detached(run: Run, *values: Any) -> Sequence[Any]:
+    return run(*[value.detach() if torch.is_tensor(value) else value for value in values])
+
+
+def _run_in_turn(turn: Turn, run: Run, *values: Any) -> Sequence[Any]:
+    with turn:
+        return run(*values)

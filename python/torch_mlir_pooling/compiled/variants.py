@@ -1,6 +1,5 @@
 """A PyTorch program compiled for one setting of what export takes for granted."""
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ from torch_mlir import ir
 
 from ..errors import CompilationError, InputError
 from ..interface.caller import Caller
-from ..interface.operands import Executable, to_operand
+from ..interface.operands import Executable, check_readable, to_operand
 from ..interface.signature import Signature
 from ..interface.writes import check_writable
 from ..model_import.aliases import storage_of
@@ -71,8 +70,13 @@ class WholeGraphVariant:
         caller, name = self.caller(weights), f"torch_mlir_pooling::{self.options.backend}"
 
         def run(*inputs: Any) -> list[Any]:
-            is_profiled = torch._C._autograd._profiler_enabled()
-            with torch.profiler.record_function(name) if is_profiled else contextlib.nullcontext():
+            # A tensor can be unreadable though one of the same type and shape was fine before.
+            for slot, value in zip(self.signature.inputs, inputs, strict=True):
+                if slot.kind == "tensor":
+                    check_readable(slot.name, value, self.options.device)
+            if not torch._C._autograd._profiler_enabled():
+                return caller.run(inputs, as_tensors=True)
+            with torch.profiler.record_function(name):
                 return caller.run(inputs, as_tensors=True)
 
         return run

@@ -3,6 +3,7 @@
 PyTorch is never imported here: a caller who has a tensor has imported it already.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -27,13 +28,19 @@ def is_array(value: object) -> bool:
 
 
 def dtype_name(value: Any) -> str:
-    return str(value.dtype).removeprefix("torch.")
+    return _name_of(value.dtype)
+
+
+@functools.cache
+def _name_of(dtype: Any) -> str:
+    """NumPy takes several microseconds to print a type, which would slow every call."""
+    return str(dtype).removeprefix("torch.")
 
 
 def check_readable(name: str, tensor: Any, device: str) -> None:
     """Refuse a tensor whose elements do not lie in memory, on the CPU or on `device`."""
     torch = sys.modules["torch"]
-    if tensor.device.type not in ("cpu", device) or tensor.layout is not torch.strided:
+    if not (tensor.is_cpu or tensor.device.type == device) or tensor.layout is not torch.strided:
         raise InputError(
             f"input {name} is a {tensor.layout} tensor on {tensor.device}, "
             f"but must be a dense one on {device}"
@@ -50,14 +57,8 @@ def check_readable(name: str, tensor: Any, device: str) -> None:
             f"input {name} belongs to a transform such as vmap or grad, which cannot look into "
             "compiled code: pass a plain tensor"
         )
-    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
-    if (
-        tensor.numel()
-        and tensor.untyped_storage().nbytes() < needed
-        and not tensor._is_zerotensor()
-    ):
-        raise InputError(f"input {name} has no elements to read: its storage was freed or shrunk")
+    if not tensor.untyped_storage().nbytes() and tensor.numel() and not tensor._is_zerotensor():
+        raise InputError(f"input {name} has no elements to read: its storage was freed")
 
 
 def to_operand(value: Any) -> Any:
@@ -66,15 +67,12 @@ def to_operand(value: Any) -> Any:
         return dense if dense.dtype.kind == "c" else dense.view(f"i{dense.itemsize}")
     if not is_tensor(value):
         return value
-    dense = value.detach().cpu().resolve_conj().resolve_neg().contiguous()
-    if dense._is_zerotensor():
-        dense = dense.clone()
-    return _bits_of(dense).numpy()
-
-
-def _bits_of(tensor: Any) -> Any:
-    integer = getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}", None)
-    return tensor if tensor.is_complex() else tensor.view(integer)
+    # The memory of these tensors does not hold their values until they are copied.
+    if value.is_neg() or value._is_zerotensor():
+        value = value.clone()
+    if not value.is_complex():
+        value = value.view(getattr(sys.modules["torch"], f"int{8 * value.itemsize}"))
+    return value.contiguous().numpy(force=True)
 
 
 def to_array(result: Operand, dtype: str) -> NDArray[Any]:

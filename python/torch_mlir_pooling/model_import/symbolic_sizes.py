@@ -31,7 +31,7 @@ def ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
     ) -> Any:
         if ceil:
             # Rounding up is the same as more padding, though never a whole window of it.
-            after = torch.sym_min(after + stride - 1, dilation * (kernel - 1))  # type: ignore[no-untyped-call]
+            after = torch.sym_min(after + stride - 1, dilation * (kernel - 1))
         return rule(size, kernel, before, after, stride, dilation, False)
 
     return mock.patch(f"{_SHAPE_RULES}.{_POOLED_SIZE}", pooled_size)
