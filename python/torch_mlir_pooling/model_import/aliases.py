@@ -64,7 +64,7 @@ class Aliases:
         return [origins.get(value) for value in torch.utils._pytree.tree_leaves(produced)]
 
     def _origin_of(self, node: Node, origins: dict[Node, Any]) -> Origin:
-        aliased = [(origins[operand], is_write) for operand, is_write in _aliased_operands(node)]
+        aliased = [(origins[operand], is_write) for operand, is_write in aliased_operands(node)]
         self.written.update(origin.owner for origin, is_write in aliased if is_write)
         target: Any = node.target
         if not aliased or not any(result.alias_info for result in target._schema.returns):
@@ -81,7 +81,7 @@ def storage_of(value: Any) -> int | None:
     return id(value.untyped_storage()) if has_storage else None
 
 
-def _aliased_operands(node: Node) -> Iterator[tuple[Node, bool]]:
+def aliased_operands(node: Node) -> Iterator[tuple[Node, bool]]:
     """The operands that an op views or writes, and for each whether it writes."""
     if not isinstance(node.target, torch._ops.OpOverload):
         return

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from .torch_internals import HigherOrderOperator, OpOverload, schema_of
+from ...model_import.aliases import aliased_operands
+from .torch_internals import HigherOrderOperator
 
 _aten = torch.ops.aten
 # These match ATen's ops and the functions that Dynamo records, but not `quantized_decomposed`.
@@ -19,7 +20,7 @@ def writes_between(first: Node, last: Node) -> bool:
     """Whether an op that runs after `first` and before `last` may write to any tensor."""
     node = first.next
     while node is not last:
-        if _is_opaque(node) or any(alias.is_write for alias, _ in _aliased_arguments(node)):
+        if _is_opaque(node) or any(is_write for _, is_write in aliased_operands(node)):
             return True
         node = node.next
     return False
@@ -68,8 +69,8 @@ def allow_any_layout(graph: Graph) -> None:
 
 def _is_written_through(view: Node) -> bool:
     for user in view.users:
-        aliases = [alias for alias, argument in _aliased_arguments(user) if argument is view]
-        if _is_opaque(user) or any(alias.is_write for alias in aliases):
+        aliases = [is_write for operand, is_write in aliased_operands(user) if operand is view]
+        if _is_opaque(user) or any(aliases):
             return True
         if (aliases or user.target is operator.getitem) and _is_written_through(user):
             return True
@@ -78,18 +79,6 @@ def _is_written_through(view: Node) -> bool:
 
 def _is_opaque(node: Node) -> bool:
     return node.op in ("call_module", "call_method") or isinstance(node.target, HigherOrderOperator)
-
-
-def _aliased_arguments(node: Node) -> list[tuple[Any, Any]]:
-    """Each argument that the op views or writes, after what its schema says about that."""
-    if not isinstance(node.target, OpOverload):
-        return []
-    found = []
-    for position, parameter in enumerate(schema_of(node.target).arguments):
-        if parameter.alias_info is not None:
-            given = node.args[position : position + 1] or node.kwargs.get(parameter.name)
-            torch.fx.map_arg(given, lambda a, p=parameter: found.append((p.alias_info, a)))  # type: ignore[misc]
-    return found
 
 
 def _regions_running(root: GraphModule, graph: Graph) -> list[Node]:
