@@ -76,7 +76,7 @@ def bind(
     threads, event = torch.get_num_threads, f"torch_mlir_pooling::{call.name}"
 
     # Python's overhead is most of a small call, so all that can be settled is settled above.
-    def run(values: Sequence[Any], _alive: Kernel = kernel) -> Sequence[torch.Tensor]:
+    def run(values: Sequence[Any]) -> Sequence[torch.Tensor]:
         source, other = read_source(values), read_other and read_other(values)
         results = (new_result(), new_indices[0]()) if new_indices else (new_result(),)
         packed = pack(

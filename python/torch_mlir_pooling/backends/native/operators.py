@@ -20,6 +20,8 @@ from .fallbacks import Declined
 from .launch import Runners
 from .torch_internals import is_under_vmap, schema_of, without_dispatch_modes
 
+_SCHEMA_TYPES = {"Tensor": "Tensor", "bool": "bool", "List[int]": "int[]", "Optional[int]": "int?"}
+
 _library: Any = torch.library.Library("mlir_pooling", "FRAGMENT")  # type: ignore[no-untyped-call]
 _runners = Runners()
 
@@ -92,6 +94,5 @@ def _define_twin(name: str) -> None:
     _library.impl(name, functools.partial(_outside_vmap, name), "CompositeImplicitAutograd")
 
 
-_SCHEMA_TYPES = {"Tensor": "Tensor", "bool": "bool", "List[int]": "int[]", "Optional[int]": "int?"}
 for _name in aten.OPS:
     _define_twin(_name)
