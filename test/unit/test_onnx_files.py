@@ -374,7 +374,7 @@ def test_a_module_for_iree_compile_needs_no_torch(tmp_path):
     onnx.save(model, tmp_path / "model.onnx")
     command = [sys.executable, "-c", WITHOUT_TORCH, tmp_path / "model.onnx"]
     text = subprocess.run(command, capture_output=True, check=True).stdout
-    assert b"torch.operator" not in text
+    assert b"flow.dispatch" in text and b"torch.operator" not in text
     flags = ["--iree-llvmcpu-target-cpu=generic"]
     binary = iree.compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=flags)
     x = normal(1, 2, 8, 40, 40)

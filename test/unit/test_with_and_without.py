@@ -11,6 +11,7 @@ from e2e.onnx_sweep import run_onnx_runtime
 from torch_mlir_pooling import compile, lower_pooling
 from torch_mlir_pooling.backends import refbackend
 from torch_mlir_pooling.model_import.onnx_model import load, to_module
+from torch_mlir_pooling.onnx import import_and_lower
 from torch_mlir_pooling.toolchain.pipeline import (
     FX_TO_BACKEND,
     ONNX_TO_BACKEND,
@@ -127,6 +128,14 @@ def test_onnx_models(name):
     model, x = onnx_model(text), normal(*shape)
     wanted = run_onnx_runtime(model, {"x": x})
     same_with_and_without(lambda: to_module(load(model)), ONNX_TO_BACKEND, [x], wanted, pools)
+
+
+def test_a_vector_kernel_in_a_loop_on_iree():
+    model = onnx_model(ONNX_MODELS["loop"][0].replace("[1,2,4,4]", "[1,8,32,32]"))
+    assert "flow.dispatch" in str(import_and_lower(model, target="iree-cpu"))
+    x = normal(1, 8, 32, 32)
+    (wanted,) = run_onnx_runtime(model, {"x": x})
+    np.testing.assert_allclose(compile(model, backend="iree")(x), wanted, atol=1e-6)
 
 
 @pytest.mark.parametrize("backend", ["refbackend", "iree"])

@@ -51,10 +51,10 @@ def describe(
 
 
 def _gradient(forward: Pooling, arguments: Arguments) -> Pooling:
-    arguments.companion("grad_output", forward.result_shape, forward.element)
+    arguments.require_tensor("grad_output", forward.result_shape, forward.element)
     if isinstance(forward.operation, Average):
         return replace(forward, operation=AverageGradient(forward.operation))
-    arguments.companion("indices", forward.result_shape, Element.I64)
+    arguments.require_tensor("indices", forward.result_shape, Element.I64)
     return replace(forward, operation=Scatter())
 
 
@@ -167,7 +167,7 @@ def _fractional(arguments: Arguments, element: Element, from_onnx: bool) -> Pool
         wanted = (1, *batch)[-2:]
         # PyTorch ignores samples for further batch items.
         rows = given[0] if len(given) == 3 else wanted[0]
-        arguments.companion("random_samples", (rows, wanted[1], rank), element)
+        arguments.require_tensor("random_samples", (rows, wanted[1], rank), element)
         rules.require(
             rows >= wanted[0], f"random_samples has {rows} rows, but the batch needs {wanted[0]}"
         )
@@ -182,7 +182,7 @@ def _unpool(arguments: Arguments, element: Element, from_onnx: bool) -> Pooling:
     if "stride" in arguments:
         arguments.sizes("stride", (rank,), lowest=1)
         arguments.sizes("padding", (rank, 2 * rank) if from_onnx else (rank,), lowest=0)
-    arguments.companion("indices", batch + outputs, Element.I64)
+    arguments.require_tensor("indices", batch + outputs, Element.I64)
     axes = tuple(map(Indexed, lengths[-rank:], outputs))
     return Pooling(Scatter(unpool=True), batch, axes, element)
 

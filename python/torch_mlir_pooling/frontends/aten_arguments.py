@@ -57,7 +57,7 @@ class Arguments:
             )
         return element
 
-    def companion(self, name: str, shape: Shape, element: Element) -> None:
+    def require_tensor(self, name: str, shape: Shape, element: Element) -> None:
         """Check a tensor whose shape and type follow from the other arguments."""
         tensor = self.tensor(name)
         self.rules.same_shape(name, tensor.shape, shape)
