@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch_mlir_pooling.cli import torch_subjects
 from torch_mlir_pooling.cli.torch_subjects import torchvision_model
 
-# Small inputs, because the whole-graph backends run convolutions as plain loops.
+# Small inputs, because the reference backend runs convolutions as plain loops.
 CLIP = (1, 3, 8, 32, 32)
 IMAGE = (1, 3, 96, 96)
 
@@ -49,6 +49,44 @@ class UNet3d(nn.Module):
         for block, (features, indices) in zip(self.up, reversed(skips), strict=True):
             x = block(torch.cat([functional.max_unpool3d(x, indices, 2), features], 1))
         return x
+
+
+class X3dBlock(nn.Module):
+    """X3D's stem, and one of its bottlenecks: depthwise, with squeeze and excitation."""
+
+    def __init__(self, width=24, inner=54):
+        super().__init__()
+
+        def normalized(channels, features, kernel, stride=1, groups=1):
+            padding = [size // 2 for size in kernel]
+            layer = nn.Conv3d(channels, features, kernel, stride, padding, 1, groups, bias=False)
+            return nn.Sequential(layer, nn.BatchNorm3d(features))
+
+        halved, pointwise = (1, 2, 2), (1, 1, 1)
+        self.stem = nn.Sequential(
+            nn.Conv3d(3, width, (1, 3, 3), halved, (0, 1, 1), bias=False),
+            normalized(width, width, (5, 1, 1), groups=width),
+            nn.ReLU(),
+        )
+        self.expand = nn.Sequential(
+            normalized(width, inner, pointwise),
+            nn.ReLU(),
+            normalized(inner, inner, (3, 3, 3), halved, groups=inner),
+        )
+        self.excite = nn.Sequential(
+            nn.AdaptiveAvgPool3d(1),
+            nn.Conv3d(inner, 8, 1),
+            nn.ReLU(),
+            nn.Conv3d(8, inner, 1),
+            nn.Sigmoid(),
+        )
+        self.project = nn.Sequential(nn.SiLU(), normalized(inner, width, pointwise))
+        self.shortcut = normalized(width, width, pointwise, halved)
+
+    def forward(self, clip):
+        x = self.stem(clip)
+        features = self.expand(x)
+        return torch.relu(self.project(features * self.excite(features)) + self.shortcut(x))
 
 
 class PyramidHead(nn.Module):
@@ -169,6 +207,9 @@ MODELS = {
     "r2plus1d_18": _torchvision("r2plus1d_18", CLIP),
     # Its last pool needs this much.
     "s3d": _torchvision("s3d", (1, 3, 13, 224, 224)),
+    # Its position encodings fix the size.
+    "mvit_v2_s": _torchvision("mvit_v2_s", (1, 3, 16, 224, 224)),
+    "x3d-block": lambda: _exported(X3dBlock().eval(), torch.randn(CLIP)),
     "googlenet": _torchvision("googlenet", IMAGE),
     "densenet121": _torchvision("densenet121", IMAGE),
     "c3d": lambda: _exported(c3d().eval(), torch.randn(1, 3, 16, 32, 32)),

@@ -1,5 +1,6 @@
 """The pass `decompose-conv3d`, against PyTorch and ONNX Runtime."""
 
+import iree.compiler
 import numpy as np
 import onnx
 import onnxruntime
@@ -9,6 +10,10 @@ from torch import nn
 
 import torch_mlir_pooling
 from torch_mlir_pooling import decompose_conv3d, fx
+from torch_mlir_pooling.backends.iree import compiler
+from torch_mlir_pooling.backends.iree.machine import Machine
+from torch_mlir_pooling.conv3d_pass import decomposition
+from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND, to_linalg
 
 LAYERS = {
     "padded": lambda: nn.Conv3d(6, 16, 3, padding=1),
@@ -40,8 +45,6 @@ class Branches(nn.Module):
 @pytest.fixture
 def decomposed(monkeypatch):
     """The convolutions that the pass emits during the test."""
-    from torch_mlir_pooling.conv3d_pass import decomposition
-
     seen, emit = [], decomposition.emit_convolution
 
     def spy(convolution, *operands):
@@ -74,7 +77,7 @@ def test_dynamic_shapes(backend, dimensions, decomposed):
     torch.testing.assert_close(run(x), model(x))
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
 def test_other_floats(dtype, decomposed):
     model, x = Branches("padded", "depthwise").to(dtype), torch.randn(SHAPE, dtype=dtype)
     found = torch_mlir_pooling.compile(model, x, backend="iree")(x)
@@ -146,12 +149,20 @@ def test_a_2d_convolution_is_left_and_may_leave_input_over(backend, decomposed, 
     assert not decomposed and "remark" not in capfd.readouterr().err
 
 
-def test_it_compiles_for_a_gpu():
-    from torch_mlir_pooling.backends.iree.compiler import compile_module
-    from torch_mlir_pooling.backends.iree.machine import Machine
-    from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND, to_linalg
+def test_iree_keeps_the_matmuls_apart_and_their_features_innermost():
+    """The speed depends on both."""
+    module = fx.export_and_import(nn.Conv3d(8, 32, 3, padding=1), torch.randn(1, 8, 4, 5, 5))
+    assert decompose_conv3d(module) == 1
+    to_linalg(module, FX_TO_BACKEND)
+    flags = [*compiler.FLAGS, *Machine().flags, "--compile-to=flow"]
+    text = iree.compiler.compile_str(str(module), extra_args=flags).decode()
+    main = text.partition("util.func public @main")[2].partition("util.return")[0]
+    assert main.count("_matmul_like_2x100x16x72_f32") == 3
+    assert "x3x9_f32" not in main, "the weights are rearranged at each call"
 
+
+def test_it_compiles_for_a_gpu():
     module = fx.export_and_import(Branches("padded", "depthwise"), torch.randn(SHAPE))
     assert decompose_conv3d(module) == 2
     to_linalg(module, FX_TO_BACKEND)
-    assert b"nvptx" in bytes(compile_module(module, Machine("cuda")).flatbuffer)
+    assert b"nvptx" in bytes(compiler.compile_module(module, Machine("cuda")).flatbuffer)

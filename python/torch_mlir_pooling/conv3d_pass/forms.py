@@ -4,8 +4,10 @@ Shapes are written with N for the batch, G for the groups, C and F for the chann
 one group, and D, H and W for the spatial axes.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from torch_mlir import ir
 from torch_mlir.dialects import arith, tensor
@@ -18,7 +20,7 @@ from ..emitters.control import State, choose
 from ..emitters.indexing import as_element, as_size, indices
 from ..emitters.linalg.generic import Affine, Input, Iteration, generic, tabulate
 from ..emitters.linalg.tensors import Order, Tensor, tensor_type
-from ..targets.conv3d_tuning import FEATURE_BLOCK, MOST_MATMULS
+from ..targets.conv3d_tuning import FEATURE_BLOCK, MOST_MATMULS, MOST_WRITTEN_TAPS, ROW_MULTIPLE
 from .convolution import Convolution
 
 
@@ -55,6 +57,7 @@ def _matmuls(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor
     rows = _gathered(_arranged(grouped, (0, 1, 3, 4, 5, 2), element), axes, element.widened)
     blocks = _in_blocks(convolution, weight, shifts)
     _, _, count, taps, lanes = blocks.shape
+    rows = rows.padded((0, 0, 0, 0), (0, 0, 0, taps - rows.shape[3]), constant(0, element.widened))
     area, positions = product(convolution.outputs[1:]), product(convolution.outputs)
     # IREE keeps a tile of the last two loops in registers: here, positions by a block of features.
     sums = _zeros((batch, groups, count, positions, lanes), (0, 1, 2, 3, 4), element)
@@ -67,8 +70,7 @@ def _matmuls(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor
             Input(run, lambda at, tap: [at[0], at[1], at[3], tap[0]]),
             Input(block, lambda at, tap: [_first(), at[1], at[2], tap[0], at[4]]),
         ]
-        # IREE may fail if it fuses two matmuls, and is slow if it fuses the transpose below.
-        sums = _reshaped(generic(factors, [sums], _multiply_add, reductions=1)[0], sums.shape)
+        sums = _unfused(generic(factors, [sums], _multiply_add, reductions=1)[0])
 
     by_feature = _arranged(sums, (0, 1, 2, 4, 3), element.widened)
     padded = _reshaped(by_feature, (batch, groups, count * lanes, positions))
@@ -123,44 +125,52 @@ def _in_blocks(convolution: Convolution, weight: Tensor, shifts: int) -> Tensor:
     )
     split = _regrouped(padded, (groups, count, lanes, channels, shifts, taps))
     arranged = _arranged(split, (4, 0, 1, 5, 3, 2), convolution.element)
-    return _regrouped(arranged, (shifts, groups, count, taps * channels, lanes))
+    blocks = _regrouped(arranged, (shifts, groups, count, taps * channels, lanes))
+    missing = (0, 0, 0, -(taps * channels) % ROW_MULTIPLE, 0)
+    return blocks.padded((0,) * 5, missing, constant(0, convolution.element.widened))
 
 
 def _depthwise(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor:
-    """One depthwise 2-D convolution for each depth tap, with the channels last in memory."""
+    """A weighted sum of taps that is written out in full, on vectors of channels."""
     axes, element, channels_last = convolution.axes, convolution.element, (0, 2, 3, 4, 1)
-    depth, *plane = axes
-    padded = _arranged(source, channels_last, element).padded(
-        (0, 0, *(axis.pad_before for axis in axes)),
-        (0, 0, *(maximum(axis.overrun, 0) for axis in axes)),
-        constant(0, element.widened),
+    read = (
+        _arranged(source, channels_last, element)
+        .padded(
+            (0, 0, *(axis.pad_before for axis in axes)),
+            (0, 0, *(axis.pad_after for axis in axes)),
+            constant(0, element.widened),
+        )
+        .reader()
     )
     filters = _arranged(weight, (1, 2, 3, 4, 0), element)
-    # IREE refuses an axis with one output if any of its input is left unread.
-    extents = [(axis.outputs - 1) * axis.stride + axis.span for axis in plane]
 
-    def window(at: Sequence[Affine], taps: Sequence[Affine]) -> list[Affine]:
-        steps = zip(plane, at[3:], taps, strict=True)
-        return [*at[:3], *(n * axis.stride + tap * axis.dilation for axis, n, tap in steps)]
+    def add_taps(taps: Sequence[tuple[int, ...]], at: Iteration) -> State:
+        total = at.outputs[0]
+        for tap, scale in zip(taps, at.inputs, strict=True):
+            steps = zip(axes, at.point[2:], tap, strict=True)
+            position = [output * axis.stride + n * axis.dilation for axis, output, n in steps]
+            total = arith.addf(total, arith.mulf(read((*at.point[:2], *position)), scale))
+        return [total]
 
     sums = _zeros(convolution.result_shape, channels_last, element)
-    for tap in range(_static(depth.kernel)):
-        frames = padded.sliced(
-            (0, 0, tap * depth.dilation, 0, 0),
-            (*source.shape[:2], depth.outputs, *extents),
-            (1, 1, depth.stride, 1, 1),
-        )
-        layer = filters.sliced((0, 0, tap, 0, 0), (convolution.groups, 1, 1, *weight.shape[3:]))
-        factors = [
-            Input(frames, window),
-            Input(layer, lambda at, taps: [at[1], _first(), _first(), *taps]),
-        ]
-        (sums,) = generic(factors, [sums], _multiply_add, reductions=2)
+    kernel = list(itertools.product(*(range(_static(size)) for size in convolution.kernel)))
+    for first in range(0, len(kernel), MOST_WRITTEN_TAPS):
+        taps = kernel[first : first + MOST_WRITTEN_TAPS]
+        scales = [filters.sliced((0, 0, *tap), (convolution.groups, 1, 1, 1, 1)) for tap in taps]
+        inputs = [Input(scale, lambda at, _: [at[1], *[_first()] * 4]) for scale in scales]
+        sums = _unfused(generic(inputs, [sums], partial(add_taps, taps))[0])
     return sums
 
 
 def _multiply_add(at: Iteration) -> State:
     return [arith.addf(at.outputs[0], arith.mulf(*at.inputs))]
+
+
+def _unfused(sums: Tensor) -> Tensor:
+    """IREE may fail if it fuses two steps of a sum, and is slow if it fuses a transpose in."""
+    dimensions = [[0, 1], *([n + 1] for n in range(1, len(sums.shape)))]
+    view = tensor.collapse_shape(sums.value.type, sums.unfused().value, dimensions)
+    return replace(sums, value=view)
 
 
 def _zeros(shape: Shape, order: Order, element: Element) -> Tensor:
