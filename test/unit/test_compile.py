@@ -26,6 +26,7 @@ from torch_mlir_pooling import (
 )
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
+from torch_mlir_pooling.planner.kernels.choice import KERNELS
 from torch_mlir_pooling.toolchain import pipeline
 
 
@@ -184,7 +185,7 @@ def test_bad_options():
     for options, message in (
         ({"backend": "tvm"}, "backend is 'tvm'"),
         ({"device": "cuda"}, "only backend=.iree"),
-        ({"strategy": "window"}, "strategy is 'window'.*rows"),
+        ({"strategy": "window"}, "strategy is 'window'.*scalar"),
     ):
         with pytest.raises(InputError, match=message):
             compile(model, x, **options)
@@ -258,6 +259,14 @@ def test_a_model_for_another_machine_is_saved_but_not_called(tmp_path):
     for option in ("triple", "cpu", "cuda_arch"):
         with pytest.raises(InputError, match=f"{option} is 'x', but only backend=.iree"):
             compile(model, x, **{option: "x"})
+
+
+def test_iree_gets_kernels_unless_linalg_is_forced():
+    model, x = nn.MaxPool2d(3, 2), torch.randn(1, 16, 32, 32)
+    for forced, expected in ((None, KERNELS), ("scalar", ["scalar"]), ("window", ["window"])):
+        compiled = compile(model, x, backend="iree", strategy=forced)
+        assert compiled.report[0].strategy in expected
+        assert torch.equal(compiled(x), model(x))
 
 
 def test_the_ir_of_each_stage_can_be_dumped(tmp_path, monkeypatch):

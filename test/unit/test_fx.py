@@ -13,6 +13,7 @@ from torch_mlir.extras.fx_importer import FxImporterHooks
 
 from torch_mlir_pooling import InputError, fx, lower_pooling
 from torch_mlir_pooling.backends import refbackend
+from torch_mlir_pooling.backends.iree.compiler import compile_module
 
 X = torch.randn(1, 2, 8, 8)
 
@@ -110,8 +111,22 @@ def test_no_infinity_is_emitted_where_none_is_allowed(target):
         module = fx.export_and_import(
             program, output_type="torch", allow_non_finites=allowed, pooling_target=target
         )
-        # MLIR prints a float in hexadecimal if it is not finite.
-        assert bool(re.search(r"0x[7F]F?[C8F]0+\b", str(module))) == allowed
+        # MLIR prints an infinity as its bits.
+        assert bool(re.search(r"0x[7F](C00|F80|F800000|FF0{13})\b", str(module))) == allowed
+
+
+def test_a_kernel_without_infinities_is_right_for_finite_inputs():
+    model, x = nn.MaxPool2d(3, 2, 1), -1e30 * torch.rand(1, 16, 32, 32)
+    module = fx.export_and_import(
+        model,
+        x,
+        output_type="linalg-on-tensors",
+        allow_non_finites=False,
+        pooling_target="iree-cpu",
+    )
+    assert "flow.dispatch" in str(module)
+    (values,) = compile_module(module)([x.numpy()])
+    assert torch.equal(torch.from_numpy(values).view(x.dtype), model(x))
 
 
 @pytest.mark.parametrize("verbose", [False, True])
