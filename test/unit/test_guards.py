@@ -94,14 +94,14 @@ def test_a_size_that_export_fixed_is_shown_as_fixed():
         compiled(torch.randn(2, 3, 9))
 
 
-@both_kinds_of_backend
-def test_a_branch_on_a_size_of_one(backend):
+@pytest.mark.parametrize(("backend", "least"), [("native", 2), ("refbackend", None)])
+def test_a_branch_on_a_size_of_one(backend, least):
     def forward(self, x):
         return avg_pool1d(-x if x.shape[0] == 1 else x, 2)
 
     model = Model(forward)
     compiled = compile(
-        model, torch.randn(3, 2, 8), backend=backend, dynamic_shapes=({0: Dim("batch")},)
+        model, torch.randn(3, 2, 8), backend=backend, dynamic_shapes=({0: Dim("batch", min=least)},)
     )
     for x in (torch.randn(1, 2, 8), torch.randn(5, 2, 8)):
         assert_close(compiled(x), model(x))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.utils._pytree as pytree
-from torch.export import ExportedProgram
+from torch.export import ExportedProgram, ShapesCollection
 from torch.overrides import TorchFunctionMode
 
 from ..errors import InputError
@@ -26,7 +26,7 @@ class Trace(NamedTuple):
     """A program, and what it holds for without saying so.
 
     If the model `asks_for_strides`, the program has the answers for the examples' strides. If it
-    `assumes_no_unit_sizes`, it was traced as if every dynamic size were at least 2.
+    `assumes_no_unit_sizes`, it was traced as if some dynamic size were at least 2.
     """
 
     program: ExportedProgram
@@ -53,9 +53,19 @@ def trace(
     if dynamic_shapes is not None:
         # Not every model can be traced for sizes that may be 1.
         with contextlib.suppress(InputError), sizes_may_be_one():
-            return _export(model, arguments, dynamic_shapes)
+            traced = _export(model, arguments, dynamic_shapes)
+            declared = _declared_dimensions(dynamic_shapes, model, arguments)
+            # PyTorch lets 0 and 1 through a minimum of 2, though it traces as if they cannot occur.
+            from_two = any(getattr(dimension, "min", None) == 2 for dimension in declared)
+            return traced._replace(assumes_no_unit_sizes=from_two)
     traced = _export(model, arguments, dynamic_shapes)
     return traced._replace(assumes_no_unit_sizes=dynamic_shapes is not None)
+
+
+def _declared_dimensions(dynamic_shapes: Any, model: torch.nn.Module, arguments: Any) -> list[Any]:
+    if isinstance(dynamic_shapes, ShapesCollection):
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *arguments)  # type: ignore[no-untyped-call]
+    return pytree.tree_leaves(dynamic_shapes)
 
 
 def _export(model: torch.nn.Module, arguments: Any, dynamic_shapes: Any) -> Trace:
