@@ -13,7 +13,11 @@ from .routes import Built, Route
 AGREES, REFUSED, PYTORCH_DIFFERS, FAILS = "agrees", "refused", "PyTorch differs", "FAILS"
 
 # What cannot be done, although PyTorch does it: each cause, and the message that names it.
-_CAUSES: dict[str, str] = {}
+_CAUSES = {
+    "torch-mlir has no as_strided for a dynamic shape": r"as_strided.* must be static",
+    "a whole graph has no memory in a tensor's gaps": r"as_strided to a tensor that has gaps",
+    "PyTorch cannot functionalize a write past as_strided": r"as_strided\(\) is non-compositional",
+}
 
 
 @dataclass(frozen=True)

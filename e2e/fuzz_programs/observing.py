@@ -56,9 +56,9 @@ def difference(program: Program, found: dict, wanted: dict, strides: str) -> str
             if name.startswith("self."):
                 continue  # A loaded file keeps its buffers inside, and only its results show them.
             return f"{name} is missing"
-        ours, scale = found[name], max([8, *theirs.value.abs().flatten().tolist()])
+        ours, scale = found[name], max([4, *theirs.value.abs().flatten().tolist()])
         # Sums may be reordered, and a compiler may keep more precision between two ops.
-        tolerance = 0 if theirs.is_exact else 8 * program.epsilon * scale
+        tolerance = 0 if theirs.is_exact else 4 * program.epsilon * scale
         try:
             torch.testing.assert_close(ours.value, theirs.value, rtol=0, atol=tolerance)
         except AssertionError as error:

@@ -1,9 +1,9 @@
 """The ways in which a model reaches our code, each beside the same way with PyTorch alone."""
 
-import functools
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -51,10 +51,10 @@ def _exported_module(program: Program, decomposes: bool = False) -> Built:
     return Built(module, module)
 
 
-def _compiled(program: Program, backend: str) -> Built:
+def _compiled(program: Program, **options) -> Built:
     model, x, dynamic_shapes = _export_arguments(program)
     with program.example.context():
-        run = torch_mlir_pooling.compile(model, x, backend=backend, dynamic_shapes=dynamic_shapes)
+        run = torch_mlir_pooling.compile(model, x, dynamic_shapes=dynamic_shapes, **options)
     return Built(run, model, [run.report])
 
 
@@ -65,7 +65,7 @@ def _decomposed(program: Program) -> Built:
 
 
 def _saved(program: Program) -> Built:
-    built = _compiled(program, "iree")
+    built = _compiled(program, backend="iree")
     with tempfile.TemporaryDirectory() as folder:
         built.run.save(f"{folder}/model.vmfb")
         return Built(torch_mlir_pooling.load(f"{folder}/model.vmfb"), None, built.reports)
@@ -108,34 +108,34 @@ class Route:
     strides: str = "all"
 
 
-_decomposed_module = functools.partial(_exported_module, decomposes=True)
+def _in_pytorch(weight: int, build, pools_as: str) -> Route:
+    return Route(weight, build, eager, trains=True, takes_aten=False, pools_as=(pools_as,))
 
 
-def _whole_graph(weight: int, build: Callable[[Program], Built]) -> Route:
-    return Route(weight, build, _decomposed_module, strides="none")
+def _whole_graph(weight: int, build) -> Route:
+    return Route(weight, build, _exported_module, strides="none")
 
 
-# The weights are in inverse order of what a program costs on each route.
+# The more that a program costs on a route, the smaller is that route's weight.
 ROUTES = {
-    "functional": Route(22, _functional, eager, True, False, ("function",)),
-    "accelerate": Route(16, _accelerated, eager, True, False, ("module",)),
-    "native": Route(
-        30,
-        functools.partial(_compiled, backend="native"),
-        _exported_module,
-        strides="all but pools",
+    "functional": _in_pytorch(22, _functional, "function"),
+    "accelerate": _in_pytorch(16, _accelerated, "module"),
+    "native": Route(30, _compiled, _exported_module, strides="all but pools"),
+    "decomposed": Route(
+        8, _decomposed, partial(_exported_module, decomposes=True), strides="all but pools"
     ),
-    "decomposed": Route(8, _decomposed, _decomposed_module, strides="all but pools"),
     "torch.compile": Route(
-        13, _our_backend, functools.partial(_torch_compile, backend="aot_eager"), True
+        13, _our_backend, partial(_torch_compile, backend="aot_eager"), trains=True
     ),
-    "refbackend": _whole_graph(7, functools.partial(_compiled, backend="refbackend")),
-    "iree": _whole_graph(2, functools.partial(_compiled, backend="iree")),
+    "refbackend": _whole_graph(7, partial(_compiled, backend="refbackend")),
+    # Ops as small as these get linalg on IREE, as they do on the route "saved", unless a kernel is
+    # forced. Where this one does not apply, the planner picks another kernel.
+    "iree": _whole_graph(2, partial(_compiled, backend="iree", strategy="row-cache")),
     "saved": _whole_graph(1, _saved),
     "inductor": Route(
         1,
-        functools.partial(_our_backend, inductor=True),
-        functools.partial(_torch_compile, backend="inductor"),
-        True,
+        partial(_our_backend, inductor=True),
+        partial(_torch_compile, backend="inductor"),
+        trains=True,
     ),
 }
