@@ -76,6 +76,19 @@ def guards_of(
     return [guard for text, guard in distinct.items() if text not in needless]
 
 
+def excludes_unit_size(guard: Expression) -> bool:
+    """Whether a guard says just that some size is not 0, or not 1.
+
+    PyTorch makes such guards on its own when it works out the strides of an op's result.
+    """
+    match guard:
+        case ["!=", ["%", *_], _]:
+            return False
+        case [">" | "!=", _, 0 | 1] | ["<" | "!=", 0 | 1, _]:
+            return True
+    return False
+
+
 def _pooled_sizes(root: GraphModule) -> Iterator[Any]:
     for graph in (module.graph for module in root.modules() if isinstance(module, GraphModule)):
         pools = (node for node in graph.nodes if pooling_name(node.target))

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from ..interface.writes import Turn
 from ..model_import.flat_program import FlatProgram
 from ..model_import.tracing import trace
 from .circumstances import Sensitivity
+from .guards import excludes_unit_size
 from .options import Options
 from .variants import Variant, compile_variant
 
@@ -43,6 +45,10 @@ class Variants:
         )
         circumstances = self.sensitivity.circumstances(list(map(_example_of, flat.inputs)))
         self.first = compile_variant(self.program, flat, self.weights, options)
+        # A module can be traced again for the sizes that these guards turn away.
+        guards = self.first.signature.guards
+        kept = guards if model is self.program else [g for g in guards if not excludes_unit_size(g)]
+        self.signature = replace(self.first.signature, guards=kept)
         self._model, self._options = model, options
         self._training = _training_flags(model)
         self._compiled: tuple[tuple[Hashable, Variant], ...] = ((circumstances, self.first),)
@@ -54,7 +60,7 @@ class Variants:
         return twin
 
     def serving(self, circumstances: Hashable, inputs: Sequence[Any]) -> Variant:
-        """A variant for flat inputs that the first one's signature accepts."""
+        """A variant for flat inputs that `signature` accepts."""
         if variant := self._known(circumstances, inputs):
             return variant
         with _tracing:
@@ -78,7 +84,7 @@ class Variants:
     def _trace_again(self, inputs: Sequence[Any]) -> ExportedProgram:
         examples = [value.detach() if torch.is_tensor(value) else value for value in inputs]
         shapes = ShapesCollection()  # type: ignore[no-untyped-call]
-        for slot, example in zip(self.first.signature.inputs, examples, strict=True):
+        for slot, example in zip(self.signature.inputs, examples, strict=True):
             # torch-mlir takes an op that reads by address only with static sizes.
             if None in slot.shape and not self.sensitivity.offsets:
                 shapes[example] = [Dim.AUTO if size is None else Dim.STATIC for size in slot.shape]

@@ -33,7 +33,7 @@ class CompiledModel:
     def __init__(self, variants: Variants, options: Options) -> None:
         self.report = variants.first.report
         self._variants, self._options = variants, options
-        self._signature = signature = variants.first.signature
+        self._signature = signature = variants.signature
         self._argument_trees = argument_specs(variants.program)
         self._output_tree = variants.program.call_spec.out_spec
         self._returns_leaf = self._output_tree.is_leaf()
