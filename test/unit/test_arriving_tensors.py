@@ -42,8 +42,13 @@ IMAGE = torch.randn(2, 3, 6, 6, generator=torch.Generator().manual_seed(0))
 CLIP = channels_last(torch.randn(2, 3, 6, 6, 6, generator=torch.Generator().manual_seed(0)))
 
 
+@pytest.fixture
+def op(exported_op):
+    return copy.copy(exported_op)
+
+
 @pytest.fixture(scope="module")
-def op():
+def exported_op():
     """The node of a graph, without the checks that a compiled model makes of its own inputs."""
     graph = torch.export.export(POOL, (IMAGE,)).graph_module
     assert len(replace_pooling(graph, strict=True)) == 1
@@ -97,6 +102,7 @@ def test_transforms_and_tracers(op):
     def pool(x):
         return op.run(x)[0]
 
+    pool(IMAGE)
     stack = torch.stack([IMAGE, -IMAGE])
     with on_our_kernels():
         found = torch.vmap(pool)(stack)
@@ -104,6 +110,15 @@ def test_transforms_and_tracers(op):
     assert_close(*(torch.func.grad(lambda x, f=f: f(x).sum())(IMAGE) for f in (pool, POOL)))
     assert_close(torch.func.functionalize(pool)(IMAGE), POOL(IMAGE))
     assert_close(torch.fx.experimental.proxy_tensor.make_fx(pool)(IMAGE)(-IMAGE), POOL(-IMAGE))
+
+
+def test_autocast_that_begins_after_the_first_call():
+    graph = torch.export.export(nn.MaxPool3d(2), (CLIP.bfloat16(),)).graph_module
+    replace_pooling(graph, strict=True)
+    assert graph(CLIP.bfloat16())[0].dtype == torch.bfloat16
+    with torch.autocast("cpu"), on_our_kernels():
+        (found,) = graph(CLIP.bfloat16())
+    assert_close(found, functional.max_pool3d(CLIP.bfloat16().float(), 2))
 
 
 def test_freed_storage_is_refused(op):
@@ -139,6 +154,12 @@ def test_autocast_inside_the_model(route):
         found = run(x)
     assert_close(found, function(x))
     assert [result.dtype for result in found] == [torch.float32, torch.bfloat16]
+
+
+@pytest.mark.parametrize("inductor", [False, True])
+def test_a_negated_view_as_an_input(inductor):
+    run = dynamo(POOL, inductor=inductor)
+    assert_close(run(torch._neg_view(IMAGE)), POOL(-IMAGE))
 
 
 def test_a_gradient_that_is_a_zero_tensor():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from torch.fx import GraphModule
 
 from ...errors import InputError
@@ -28,8 +29,7 @@ def backend(
     # `torch.compile` refuses a mode together with options, so a mode alone must ask for Inductor.
     uses_inductor = others.pop("inductor", mode is not None)
     contiguous_after_max_pool1d(graph)
-    # Inductor would read a quantized tensor as the float32 one that was traced.
-    if uses_inductor and not quantized_values(graph.graph):
+    if uses_inductor and not _inductor_would_misread(graph, example_inputs):
         from .inductor import compile_with_inductor
 
         return compile_with_inductor(graph, example_inputs, mode, others, on_report)
@@ -47,3 +47,9 @@ def backend(
     compiler = internals.aot_autograd(fw_compiler=compile_aten, keep_inference_input_mutations=True)
     with internals.without_autograd_cache():
         return compiler(graph, example_inputs)
+
+
+def _inductor_would_misread(graph: GraphModule, inputs: Sequence[Any]) -> bool:
+    """Its code ignores a lazy negation, and takes a quantized tensor for the float32 one traced."""
+    is_negated = any(isinstance(value, torch.Tensor) and value.is_neg() for value in inputs)
+    return is_negated or bool(quantized_values(graph.graph))
