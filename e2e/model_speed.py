@@ -2,16 +2,18 @@
 
 import argparse
 import copy
+import functools
 import statistics
 import subprocess
 import sys
 import time
+import timeit
 
 import torch
 
 from torch_mlir_pooling.cli.torch_subjects import torchvision_model
 
-from .benchmark.timing import THREADS, microseconds
+from .benchmark.timing import THREADS
 from .tables import Table
 
 _MODELS = {"s3d": (1, 3, 16, 224, 224), "googlenet": (8, 3, 224, 224)}
@@ -100,21 +102,22 @@ def warm_start(names):
         table.row(name, f"{plain:.1f} s", f"{ours:.1f} s", f"{ours / plain:.2f}")
 
 
-@torch.no_grad()
 def small_call(names):
     import torch_mlir_pooling as ours
 
     x, pool = torch.randn(1, 1, 4, 4), torch.nn.MaxPool2d(2)
+    function, tracked = ours.functional.max_pool2d, x.clone().requires_grad_()
     calls = {
-        "eager": pool,
-        "functional": lambda x, function=ours.functional.max_pool2d: function(x, 2),
-        "accelerate": _on_route("accelerate", pool),
-        "compile": ours.compile(pool, x),
+        "eager": functools.partial(pool, x),
+        "functional": functools.partial(function, x, 2),
+        "accelerate": functools.partial(_on_route("accelerate", pool), x),
+        "compile": functools.partial(ours.compile(pool, x), x),
+        "functional, with a gradient": functools.partial(function, tracked, 2),
     }
-    for call in calls.values():
-        assert torch.equal(call(x), pool(x))
-    times = (microseconds(lambda call=call: call(x)) for call in calls.values())
-    Table(["call", *calls], first_width=10).row("4x4", *(f"{t:.1f} us" for t in times))
+    assert all(torch.equal(call(), pool(x)) for call in calls.values())
+    rounds = [[timeit.timeit(call, number=500) for call in calls.values()] for _ in range(40)]
+    best = (min(times) / 500 * 1e6 for times in zip(*rounds, strict=True))
+    Table(["input", *calls], first_width=10).row("1x1x4x4", *(f"{t:.1f}" for t in best))
 
 
 def main() -> None:

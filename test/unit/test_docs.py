@@ -41,7 +41,9 @@ def shell(script):
     ).stdout
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/using.md", "docs/onnx.md", "docs/builder.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/using.md", "docs/onnx.md", "docs/builder.md", "docs/pytorch.md"]
+)
 def test_python_examples(page):
     examples, namespace = blocks(page, "python"), {}
     assert examples

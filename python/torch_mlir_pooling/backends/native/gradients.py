@@ -30,7 +30,8 @@ class NativePooling(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, first: torch.Tensor, pool: Pool, name: str, *rest: Any) -> Any:
         results = pool(name, first, *rest)
-        ctx.pool, ctx.op, ctx.constants, tensors = pool, name, {}, {}
+        ctx.pool, ctx.op, ctx.constants = pool, name, {}
+        tensors: dict[str, torch.Tensor] = {}
         for parameter, value in zip(aten.OPS[name][0].parameters, (first, *rest), strict=False):
             (tensors if isinstance(value, torch.Tensor) else ctx.constants)[parameter] = value
         if len(results) == 2:
