@@ -112,6 +112,11 @@ class Axis:
         return None
 
     @property
+    def shared_taps(self) -> int:
+        """How many of a window's first taps the window before it usually holds too."""
+        return 0
+
+    @property
     def period(self) -> Period | None:
         """How the taps repeat along the axis, if they do so whatever its length."""
         return None
@@ -227,6 +232,13 @@ class Sliding(Axis):
     @property
     def most_advance(self) -> int | None:
         return self.stride if isinstance(self.stride, int) else None
+
+    @property
+    def shared_taps(self) -> int:
+        shared = self.kernel - self.stride
+        if isinstance(shared, int) and self.dilation == 1 and not self.covers:
+            return max(shared, 0)
+        return 0
 
     @property
     def period(self) -> Period | None:

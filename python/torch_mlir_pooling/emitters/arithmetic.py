@@ -1,5 +1,8 @@
 """Arithmetic on scalars and vectors alike."""
 
+from fractions import Fraction
+
+import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, vector
 
@@ -106,6 +109,24 @@ def divide(dividend: ir.Value, divisor: ir.Value) -> ir.Value:
         dividend, arith.select(negates, constant(1, Element.I64, lanes), divisor)
     )
     return arith.select(negates, arith.muli(dividend, divisor), quotient)
+
+
+def divide_by_constant(dividend: ir.Value, divisor: int, element: Element) -> ir.Value:
+    """A vector of floats over an integer, in two fast instructions where a division takes many.
+
+    The reciprocal is split into a head and a tail. With a fused multiply-add their products sum to
+    the correctly rounded quotient, since no quotient by a small integer lies near a rounding tie.
+    """
+    lanes, number = lanes_of(dividend), np.dtype(element.value).type
+    if abs(divisor).bit_count() <= 1 or abs(divisor) >= 2**20:
+        return arith.divf(dividend, constant(divisor, element, lanes))
+    # The head falls short, so that the tail has its sign and an infinity stays one.
+    head = float(np.nextafter(number(1 / divisor), number(0)))
+    tail = float(Fraction(1, divisor) - Fraction(head))
+    fused = arith.FastMathFlags.contract
+    correction = arith.mulf(dividend, constant(tail, element, lanes))
+    estimate = arith.mulf(dividend, constant(head, element, lanes), fastmath=fused)
+    return arith.addf(estimate, correction, fastmath=fused)
 
 
 def greater(left: ir.Value, right: ir.Value, element: Element) -> ir.Value:

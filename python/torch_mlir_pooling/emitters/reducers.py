@@ -85,6 +85,8 @@ def _divided(
 ) -> ir.Value:
     """`value` over the divisor of the window at `point`."""
     factors, lanes = pooling.divisor_factors(point[-len(pooling.axes) :]), lanes_of(value)
+    if lanes is not None and isinstance(known := product(factors), int):
+        return arithmetic.divide_by_constant(value, known, element)
     divisor = as_element(product(f for f in factors if not varies_by_lane(f)), element, lanes)
     # A lane's sizes have 32 bits, which the whole product might overflow.
     for factor in filter(varies_by_lane, factors):

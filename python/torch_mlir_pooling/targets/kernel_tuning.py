@@ -32,8 +32,11 @@ class KernelTuning:
     plane_registers: int = 40
     plane_shuffles: int = 300
     # A cache of rows pays once it saves reading more than this many rows for a window.
-    uncached_rows: int = 6
-    cached_rows: int = 256
+    uncached_rows: int = 5
+    # The cache is fastest at about this size. A block of its rows, which is straight code, is at
+    # most this high.
+    cache_bytes: int = 12 * 1024
+    block_rows: int = 32
 
     # A line of partial results is fastest at about this size, and is never over the second.
     line_bytes: int = 4096

@@ -4,7 +4,7 @@ from ...description.sizes import Shape, Size, minimum
 from ...planner.kernels.channels_last import ChannelsLastPlan
 from ..control import State, branch
 from ..indexing import let
-from .invocation import Invocation
+from .invocation import Invocation, Loads
 from .memory import cover
 
 
@@ -16,12 +16,11 @@ def emit(plan: ChannelsLastPlan, call: Invocation) -> None:
         at, start = point[:-1], let(point[-1] * block)
 
         def vector(channel: Size, lanes: int | None) -> None:
-            def read(tap: Shape) -> State:
-                offset = call.source_offset((plane, *tap)) + start + channel
-                call.prefetch(offset, lanes or 0)
+            def read(tap: Shape, offset: Size) -> State:
                 return reducer.lift((call.source + offset).load(lanes), tap)
 
-            state = call.fold(reducer, call.pooling.gathering_axes, at, read, lanes)
+            loads = Loads(plane, (), lanes or 0, lanes, skipped=start + channel)
+            state = call.fold(reducer, call.pooling.gathering_axes, at, loads, read)
             written = call.result_offset((plane, *at)) + start + channel
             call.store(written, reducer.finish(state, (plane, *at)))
 

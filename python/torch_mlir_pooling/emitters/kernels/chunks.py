@@ -1,7 +1,7 @@
 """The chunks of a row in registers: loading one, shuffling along it, and storing its results."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch_mlir.dialects import arith
 
@@ -11,7 +11,7 @@ from ...planner.kernels.chunks import Chunking, Run
 from ..control import State, branch, repeat
 from ..indexing import as_element, let
 from ..reducers import Reducer
-from .invocation import Invocation
+from .invocation import Invocation, Loads
 from .lanewise import counting, keep, pick
 from .maxima import LargestAndIndexInAnyOrder
 from .memory import Buffer
@@ -67,6 +67,18 @@ class ChunkedRows:
         ):
             within(run, end)
 
+    def each_backwards(self, plane: Size, body: Callable[[Chunk], None]) -> None:
+        """For a `body` that stores a chunk of several rows.
+
+        The last chunk of a masked row runs into the first of the next, so it has to come earlier.
+        """
+        chunks = self._chunking.chunks
+
+        def mirrored(chunk: Chunk) -> None:
+            body(replace(chunk, number=chunks - 1 - chunk.number))
+
+        self.each(plane, 0, chunks, mirrored if self._chunking.masked else body)
+
     def result_columns(self, chunk: Chunk) -> range:
         return range(0, chunk.run.results, self._lanes)
 
@@ -75,11 +87,9 @@ class ChunkedRows:
         call, lanes, columns = self._call, self._lanes, chunk.run.columns
         reducer = SideBySide(call.pooling, call.reducer, len(columns))
 
-        def read(position: Shape) -> State:
-            offset = call.source_offset((chunk.plane, *position, chunk.origin))
+        def read(position: Shape, offset: Size) -> State:
             guarded = self._guarded.get(chunk.run.first)
             source = guarded(offset) if guarded else call.source + offset
-            call.prefetch(offset, len(columns) * lanes)
             return joined([lift(source, position, column) for column in columns])
 
         def lift(source: Buffer, position: Shape, column: int) -> State:
@@ -87,7 +97,8 @@ class ChunkedRows:
             along = 0 if call.pooling.has_indices else counting(chunk.origin + column, lanes)
             return call.reducer.lift((source + column).load(lanes), (*position, along))
 
-        loaded = reducer.split(call.fold(reducer, outer, row, read, lanes))
+        loads = Loads(chunk.plane, (chunk.origin,), len(columns) * lanes, lanes)
+        loaded = reducer.split(call.fold(reducer, outer, row, loads, read))
         if call.pooling.has_indices:
             first_row = [axis.taps(at).first for axis, at in zip(outer, row, strict=True)]
             loaded = [

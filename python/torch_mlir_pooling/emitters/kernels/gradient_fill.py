@@ -5,7 +5,7 @@ from ...planner.kernels.gradient_fill import GradientFillPlan
 from ..control import State, branch, fold, repeat
 from ..indexing import let
 from . import scalar
-from .invocation import Invocation
+from .invocation import Invocation, Loads
 
 
 def emit(plan: GradientFillPlan, call: Invocation) -> None:
@@ -16,11 +16,10 @@ def emit(plan: GradientFillPlan, call: Invocation) -> None:
         result = call.results[0] + call.result_offset((plane, *row, 0))
 
         def window(output: Size, previous: State) -> State:
-            def read(position: Shape) -> State:
-                at = (*position, output)
-                return reducer.lift((call.source + call.source_offset((plane, *at))).load(), at)
+            def read(position: Shape, offset: Size) -> State:
+                return reducer.lift((call.source + offset).load(), (*position, output))
 
-            quotient = call.fold(reducer, outer, row, read, None)
+            quotient = call.fold(reducer, outer, row, Loads(plane, (output,), 0, None), read)
             first, count = map(let, axis.taps(output))
             (result + first).fill(count, reducer.finish(quotient, ())[0], [call.lanes])
             if axis.outputs != 1:

@@ -20,12 +20,26 @@ from ...description.sizes import (
     product,
 )
 from ...planner.kernels.plan import Reading, Work
-from ..control import State, repeat, update_if
+from ..control import State, branch, repeat, update_if
 from ..indexing import let
 from ..reducers import Reducer
 from ..window_loops import fold_unrolled, fold_window
 from .maxima import vector_reducer
 from .memory import Buffer, rarely
+
+
+@dataclass(frozen=True)
+class Loads:
+    """What is loaded at each tap: `count` elements, which become a state of `state_lanes`.
+
+    They start `skipped` elements past the tap, whose other coordinates are `plane` and `inner`.
+    """
+
+    plane: Size
+    inner: Shape
+    count: int
+    state_lanes: int | None
+    skipped: Size = 0
 
 
 @dataclass(frozen=True)
@@ -79,12 +93,24 @@ class Invocation:
         reducer: Reducer,
         axes: Sequence[Axis],
         window: Sequence[Size],
-        read: Callable[[Shape], State],
-        lanes: int | None,
+        loads: Loads,
+        read: Callable[[Shape, Size], State],
     ) -> State:
-        """Combine a window's taps on the axes for which the plan's `reading` was made."""
+        """Combine `read(tap, offset)` over a window, on the axes that `reading` was planned for."""
+
+        def visit(tap: Shape) -> State:
+            offset = let(self.source_offset((loads.plane, *tap, *loads.inner)) + loads.skipped)
+            # What the window before this one also read has been asked for already.
+            is_new = [
+                position >= axis.taps(at).first + axis.shared_taps
+                for axis, at, position in zip(axes, window, tap, strict=True)
+                if axis.shared_taps
+            ]
+            branch(all_of(*is_new), lambda: self.prefetch(offset, loads.count))
+            return read(tap, offset)
+
         fold = fold_unrolled if self.reading.unrolled else fold_window
-        return fold(reducer, axes, window, read, lanes)
+        return fold(reducer, axes, window, visit, loads.state_lanes)
 
     def guarded_source(self, count: int) -> Callable[[Size], Buffer]:
         """For any offset, a place from which `count` source elements can safely be loaded.

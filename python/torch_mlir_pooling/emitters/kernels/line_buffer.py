@@ -1,92 +1,38 @@
 """Combine a window's rows into a line of scratch, and then pool along that line."""
 
+import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from torch_mlir import ir
 
+from ...description.axes import Taps
+from ...description.elements import Element
 from ...description.sizes import Shape, Size, ceil_div, maximum, minimum
 from ...planner.kernels.line_buffer import Group, LineBufferPlan, SeparateWindows, SharedGroups
-from ..control import State, branch, repeat
-from ..indexing import let
+from ..control import repeat
+from ..indexing import as_element, as_size, let
 from .invocation import Invocation
 from .lanewise import combine_all, combine_neighbours, counting, keep, pick
+from .line import Line, Segment
 from .memory import Buffer, cover
 
 
-@dataclass(frozen=True)
-class _Segment:
-    """The `count` windows from `start` on, in one row of the result."""
-
-    plane: Size
-    row: Shape
-    start: Size
-    count: Size
-
-
 def emit(plan: LineBufferPlan, call: Invocation) -> None:
-    line, method, outputs = _Line(plan, call), plan.method, call.pooling.outputs[-1]
+    line, method, outputs = Line(plan, call), plan.method, call.pooling.outputs[-1]
+    if isinstance(method, SharedGroups):
+        pool = functools.partial(_pool_in_groups, line, method)
+    else:
+        pool = functools.partial(_pool_separately, line, method, _window_finder(line, method))
 
     def segment(plane: Size, point: Shape) -> None:
         start = let(point[-1] * plan.block)
         count = outputs if plan.work.grid[-1] == 1 else let(minimum(plan.block, outputs - start))
-        here = _Segment(plane, point[:-1], start, count)
-        if isinstance(method, SharedGroups):
-            _pool_in_groups(line, here, method)
-        else:
-            _pool_separately(line, here, method)
+        pool(Segment(plane, point[:-1], start, count))
 
     call.each(segment)
 
 
-class _Line:
-    def __init__(self, plan: LineBufferPlan, call: Invocation) -> None:
-        self.plan, self.call = plan, call
-        self.values = Buffer(call.scratch, call.reducer.accumulators[0])
-        self._staging = Buffer.on_stack(plan.step, call.results[0].element)
-
-    def fill(self, segment: _Segment, into: Buffer, first: Size, count: Size) -> None:
-        """Combine the segment's rows, for the `count` source columns from `first` on."""
-        call, reducer = self.call, self.call.reducer
-
-        def vector(at: Size, lanes: int | None) -> None:
-            def read(position: Shape) -> State:
-                offset = call.source_offset((segment.plane, *position, first)) + at
-                call.prefetch(offset, lanes or 0)
-                return reducer.lift((call.source + offset).load(lanes), ())
-
-            (value,) = call.fold(reducer, call.pooling.axes[:-1], segment.row, read, lanes)
-            (into + at).store(value)
-
-        cover(count * call.channels, (self.plan.step, call.lanes), vector)
-
-    def store_columns(
-        self, segment: _Segment, lanes: int, pool: Callable[[Size], ir.Value]
-    ) -> None:
-        """Channels first: `pool(n)` gives the `lanes` windows from the segment's n-th on."""
-        call = self.call
-
-        def vector(number: Size) -> None:
-            point = (*segment.row, counting(segment.start + number, lanes))
-            (values,) = call.reducer.finish([pool(number)], point)
-            offset = call.result_offset((segment.plane, *segment.row, segment.start + number))
-            result, wanted = call.results[0] + offset, minimum(segment.count - number, lanes)
-
-            def through_staging() -> None:
-                self._staging.store(values)
-                result.copy_from(self._staging, wanted)
-
-            if isinstance(wanted, int):
-                result.store(pick([values], range(wanted))[0])
-            else:
-                # A vector may run into later windows, as long as this call writes those too.
-                fits = offset + lanes <= call.result_end(segment.plane)
-                branch(fits, lambda: result.store(values), through_staging)
-
-        repeat(0, segment.count, vector, lanes)
-
-
-def _pool_in_groups(line: _Line, segment: _Segment, method: SharedGroups) -> None:
+def _pool_in_groups(line: Line, method: SharedGroups, segment: Segment) -> None:
     call, axis, step = line.call, method.axis, line.plan.step
     reducer, lanes, channels = call.reducer, call.lanes, call.channels
     lines = [line.values + number * line.plan.line_room for number in range(len(method.passes) + 1)]
@@ -141,14 +87,35 @@ def _pool_in_groups(line: _Line, segment: _Segment, method: SharedGroups) -> Non
         repeat(0, segment.count, by_channels)
 
 
-def _pool_separately(line: _Line, segment: _Segment, method: SeparateWindows) -> None:
-    reducer, axis, lanes = line.call.reducer, line.call.pooling.axes[-1], method.lanes
-    last = let(segment.start + segment.count - 1)
-    origin = let(axis.taps(segment.start).first)
+def _window_finder(line: Line, method: SeparateWindows) -> Callable[[Size], Taps]:
+    """The taps of a window by its number. Past the end of the row, the last window repeats."""
+    axis = line.call.pooling.axes[-1]
+
+    def computed(output: Size) -> Taps:
+        return axis.taps(let(minimum(output, axis.outputs - 1)))
+
+    if not method.table_entries:
+        return computed
+    firsts = Buffer((line.values + line.plan.line_room).pointer, Element.I64)
+    counts = Buffer((firsts + method.table_entries).pointer, Element.I32)
+
+    def write(output: Size) -> None:
+        for table, entry in zip((firsts, counts), computed(output), strict=True):
+            (table + output).store(as_element(entry, table.element))
+
+    repeat(0, method.table_entries, write)
+    return lambda output: Taps(*(as_size((table + output).load()) for table in (firsts, counts)))
+
+
+def _pool_separately(
+    line: Line, method: SeparateWindows, taps: Callable[[Size], Taps], segment: Segment
+) -> None:
+    reducer, lanes = line.call.reducer, method.lanes
+    origin = let(taps(segment.start).first)
 
     def window(output: Size) -> ir.Value:
-        first, count = map(let, axis.taps(output))
-        parts = []
+        first, count = map(let, taps(output))
+        parts: list[ir.Value] = []
         for number in range(method.loads):
             values = (line.values + (first - origin + number * lanes)).load(lanes)
             inside = number < method.full_loads or counting(number * lanes, lanes) < count
@@ -156,8 +123,9 @@ def _pool_separately(line: _Line, segment: _Segment, method: SeparateWindows) ->
         return combine_all(reducer, parts)
 
     def windows(number: Size) -> ir.Value:
-        outputs = [let(minimum(segment.start + number + lane, last)) for lane in range(lanes)]
-        return combine_neighbours(reducer, list(map(window, outputs)))
+        parts = [window(segment.start + number + lane) for lane in range(lanes)]
+        return combine_neighbours(reducer, parts)
 
-    line.fill(segment, line.values, origin, let(sum(axis.taps(last)) - origin))
+    last = taps(segment.start + segment.count - 1)
+    line.fill(segment, line.values, origin, let(last.first + last.number - origin))
     line.store_columns(segment, lanes, windows)

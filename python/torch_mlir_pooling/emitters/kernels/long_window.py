@@ -10,7 +10,7 @@ from ..arithmetic import constant, convert, lanes_of, type_of
 from ..control import State, fold
 from ..indexing import let
 from ..window_loops import fold_in_blocks, fold_window
-from .invocation import Invocation
+from .invocation import Invocation, Loads
 from .lanewise import across, counting, keep, narrow
 
 
@@ -84,15 +84,14 @@ def emit(plan: LongWindowPlan, call: Invocation) -> None:
             """Vectors that end where the window does, so the last one reaches back before it."""
             fresh = counting(0, tail) >= let(tail + done - rest)
 
-            def read(position: Shape) -> State:
-                offset = call.source_offset((plane, *position, first + count - done - tail))
-                call.prefetch(offset, tail)
+            def read(position: Shape, offset: Size) -> State:
                 # Behind a load of the bulk, there is always room to reach back.
                 has_room = provably(bulk_loads >= 1)
                 source = call.source + offset if has_room else guarded_source(offset)
                 return way.lift(source.load(tail), fresh)
 
-            part = call.fold(reducer, outer, row, read, way.state_lanes(tail))
+            loads = Loads(plane, (first + count - done - tail,), tail, way.state_lanes(tail))
+            part = call.fold(reducer, outer, row, loads, read)
             return reducer.combine(state, way.narrowed(part, fresh))
 
         state = reducer.identity(way.state_lanes(call.lanes))

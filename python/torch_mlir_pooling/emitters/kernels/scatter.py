@@ -1,11 +1,13 @@
 """Scatters. One thread owns some channels of a plane, and takes their values in order."""
 
+from torch_mlir.dialects import arith
+
 from ...description.elements import Element
-from ...description.sizes import Shape, Size, all_of, ceil_div, maximum, minimum
+from ...description.sizes import Condition, Shape, Size, ceil_div, maximum, minimum, symbol
 from ...planner.kernels.scatter import ScatterPlan
 from ..arithmetic import add, constant, convert
-from ..control import State, branch, either, fold, repeat
-from ..indexing import as_element, as_size, let
+from ..control import State, branch, either, fold, repeat, update_if
+from ..indexing import as_size, index, let
 from .convention import INDEX_OUT_OF_RANGE
 from .invocation import Invocation
 from .memory import Buffer, cover, rarely
@@ -57,49 +59,62 @@ def _collect(
 ) -> None:
     """Send the values of `width` channels from `channel` on to `sums`, `pitch` for each position.
 
-    The positions are zeroed only as the indices reach them, so that they are still in the cache.
+    Zeroing keeps pace with the sources, so it overlaps with their work and stays in the cache. It
+    jumps ahead when an index points further.
     """
     targets, sources = let(call.pooling.lengths[0]), let(call.pooling.outputs[0])
     zero, widths = constant(0, sums.element), (plan.zeroed_lanes, call.lanes)
-    step = let(ceil_div(plan.zeroed_ahead, width))
+    batch = let(maximum(plan.zeroed_lanes * sources // maximum(targets * width, 1), 1))
+    pace = let(ceil_div(batch * targets, maximum(sources, 1)))
 
-    def zero_positions(start: Size, stop: Size) -> None:
+    def zeroed_up_to(start: Size, count: Size) -> State:
         def one(position: Size) -> None:
-            (sums + position * pitch).fill(width, zero, widths[1:])
+            (sums + (start + position) * pitch).fill(width, zero, widths[1:])
 
         branch(
             width >= pitch,
-            lambda: (sums + start * pitch).fill((stop - start) * pitch, zero, widths),
-            lambda: repeat(start, stop, one),
+            lambda: (sums + start * pitch).fill(count * pitch, zero, widths),
+            lambda: repeat(0, count, one),
         )
+        return [index(start + count)]
 
     def send(offset: Size, lane: Size, state: State) -> State:
-        target, zeroed = as_size((call.second_operand + offset).load()), as_size(state[0])
+        target, zeroed = as_size((call.second_operand + offset).load()), symbol(state[0])
 
-        def deliver() -> None:
+        def deliver() -> State:
             value = convert((call.source + offset).load(), call.source.element, sums.element)
             slot = sums + (target * pitch + lane)
             slot.store(value if plan.unpools else add(slot.load(), value))
-
-        def out_of_range() -> None:
-            if plan.unpools:
-                call.status.store(constant(INDEX_OUT_OF_RANGE, Element.I32))
-
-        def zero_further() -> State:
-            stop = let(maximum(minimum(minimum(target, targets) + step, targets), zeroed))
-            zero_positions(zeroed, stop)
-            branch(all_of(target >= 0, target < targets), deliver, out_of_range)
-            return [as_element(stop, Element.I64)]
-
-        def in_place() -> State:
-            deliver()
             return state
 
-        return either(rarely(all_of(target >= 0, target < zeroed)), state, zero_further, in_place)
+        def out_of_range() -> State:
+            if plan.unpools:
+                call.status.store(constant(INDEX_OUT_OF_RANGE, Element.I32))
+            return state
+
+        def jump() -> State:
+            further = zeroed_up_to(zeroed, let(minimum(target + 2 * pace + 1, targets) - zeroed))
+            deliver()
+            return further
+
+        def beyond() -> State:
+            return either(_is_below(target, targets), state, jump, out_of_range)
+
+        return either(rarely(_is_below(target, zeroed)), state, beyond, deliver)
 
     def position(source: Size, state: State) -> State:
         start = let(call.source_offset((plane, source)) + channel)
         return fold(0, width, state, lambda lane, before: send(start + lane, lane, before))
 
-    (zeroed,) = fold(0, sources, [as_element(0, Element.I64)], position)
-    zero_positions(as_size(zeroed), targets)
+    def next_batch(first: Size, state: State) -> State:
+        zeroed = symbol(state[0])
+        state = update_if(zeroed + pace <= targets, state, lambda: zeroed_up_to(zeroed, pace))
+        return fold(first, minimum(first + batch, sources), state, position)
+
+    zeroed = symbol(fold(0, sources, [index(0)], next_batch, batch)[0])
+    zeroed_up_to(zeroed, let(targets - zeroed))
+
+
+def _is_below(position: Size, limit: Size) -> Condition:
+    """Compared without a sign, a negative position is above any limit."""
+    return symbol(arith.cmpi(arith.CmpIPredicate.ult, index(position), index(limit)))

@@ -35,6 +35,9 @@ class SharedGroups:
     lanes: int
     loaded_lanes: int
 
+    def scratch_bytes(self, line_bytes: int) -> int:
+        return (1 + len(self.passes)) * line_bytes
+
 
 @dataclass(frozen=True)
 class SeparateWindows:
@@ -44,6 +47,12 @@ class SeparateWindows:
     lanes: int
     loads: int
     full_loads: int
+    # Uneven windows take divisions to find, so a row of many has a table of them in scratch.
+    table_entries: int
+
+    def scratch_bytes(self, line_bytes: int) -> int:
+        """An entry of the table is a position in 8 bytes and a count in 4."""
+        return line_bytes + self.table_entries * (8 + 4)
 
 
 @dataclass(frozen=True)
@@ -85,9 +94,8 @@ class LineBufferPlan(KernelPlan):
         step = setting.lanes * tuning.accumulators
         room = ((block - 1) * advance + span) * channels + 2 * (advance + 1) * step
         room += -room % step
-        lines = 1 + len(method.passes) if isinstance(method, SharedGroups) else 1
         grid = (*setting.result_extents[:-1], ceil_div(axis.outputs, block))
-        work = setting.work(grid, lines * room * setting.lane_bytes, block)
+        work = setting.work(grid, method.scratch_bytes(room * setting.lane_bytes), block)
         return cls(setting.problem, work, setting.reading(outer), block, room, step, method)
 
     @classmethod
@@ -154,4 +162,6 @@ def _separate_windows(setting: Setting) -> SeparateWindows | None:
     if axis.dilation != 1 or axis.may_be_empty:
         return None
     lanes = min(max(power_of_two_from(most), tuning.accumulators), setting.lanes)
-    return SeparateWindows(lanes, -(-most // lanes), axis.fewest_taps // lanes)
+    outputs = axis.outputs if isinstance(axis.outputs, int) and not axis.sliding else 0
+    entries = outputs + lanes if outputs > lanes else 0
+    return SeparateWindows(lanes, -(-most // lanes), axis.fewest_taps // lanes, entries)

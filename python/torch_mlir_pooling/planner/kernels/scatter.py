@@ -19,8 +19,7 @@ class ScatterPlan(KernelPlan):
     block: int
     # A half type is too coarse for a sum, so a block's sums are made in scratch and rounded once.
     sums_in_scratch: bool
-    # The result is zeroed this many elements at a time, just ahead of the values that arrive.
-    zeroed_ahead: int
+    # The result is zeroed about this many elements at a time.
     zeroed_lanes: int
 
     @classmethod
@@ -33,6 +32,5 @@ class ScatterPlan(KernelPlan):
         sums = pooling.lengths[0] * minimum(block, setting.channels)
         scratch_bytes = sums * setting.lane_bytes if in_scratch else 0
         work = setting.work((ceil_div(setting.channels, block),), scratch_bytes)
-        ahead = tuning.line_bytes // setting.lane_bytes
-        zeroing = (ahead, setting.lanes * tuning.accumulators)
-        return cls(setting.problem, work, setting.reading(()), unpools, block, in_scratch, *zeroing)
+        zeroed = setting.lanes * tuning.registers
+        return cls(setting.problem, work, setting.reading(()), unpools, block, in_scratch, zeroed)

@@ -40,10 +40,10 @@ class SmallPlanePlan(KernelPlan):
 
     @classmethod
     def pays(cls, setting: Setting) -> bool:
-        # A row that fills a register and whose windows share nothing gains nothing from packing.
+        # Packing the rows together pays only where each would leave much of its registers empty.
         row = setting.pooling.axes[-1]
-        is_tiled = row.sliding and not row.overlaps and provably(row.length >= setting.lanes)
-        return not (is_tiled or row.covers)
+        longest = setting.lanes if row.sliding and not row.overlaps else setting.lanes * 3 // 2
+        return not row.covers and provably(row.length < longest)
 
 
 def _steps(axes: Sequence[Any], idempotent: bool) -> Steps:
