@@ -63,6 +63,11 @@ KERNEL_CASES = [
     ("line-buffer", Case("avg_pool1d", [1, 3, 2100], [[76], [4], [6]], dtype="bfloat16")),
     ("line-buffer", Case("max_pool2d", [2, 2, 7, 95], [[3, 19], [2, 13], [1, 4]], fill="nan")),
     ("row-shuffle", Case("max_pool2d", [2, 2, 9, 21], [3, 1, 1], INDICES, fill="nan", dynamic=[3])),
+    ("row-cache", Case("max_pool3d", [2, 130, 3, 9, 7], [3, 1, 1], channels_last=True, fill="nan")),
+    (
+        "row-cache",
+        Case("avg_pool2d", [1, 40, 9, 8], [3, 2, 1], grad=True, channels_last=True, dynamic=[2, 3]),
+    ),
     ("row-cache", Case("max_pool2d", [1, 2, 20, 20], [13, 1, 6], dtype="float64", fill="nan")),
     ("scatter", Case("max_unpool2d", [1, 20, 30, 40], [2], channels_last=True, dynamic=[1, 2])),
     ("long-window", Case("adaptive_avg_pool2d", [2, 3, 17, 333], [[3, 7]], dynamic=[2, 3])),

@@ -17,7 +17,7 @@ from e2e.cases import Case
 from e2e.kernel_cases import KERNEL_CASES
 from torch_mlir_pooling import ExecutionError, InputError, fx, lower_pooling
 
-KERNELS = sorted({kernel for kernel, _ in KERNEL_CASES})
+KERNELS = sorted({kernel for kernel, case in KERNEL_CASES if not case.channels_last})
 
 
 def run_on_stock_iree(module, *tensors):
@@ -30,7 +30,8 @@ def run_on_stock_iree(module, *tensors):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_every_kernel_runs_inside_iree(kernel):
-    group = [case for name, case in KERNEL_CASES if name == kernel]
+    # A module's operands lie in row-major order, whatever the strides of the examples were.
+    group = [case for name, case in KERNEL_CASES if name == kernel and not case.channels_last]
     # The kernels take turns at the three widths, and any width is right on any CPU.
     with vector_width((128, 256, 512)[KERNELS.index(kernel) % 3]):
         forced = "scalar" if kernel == "scatter" else kernel

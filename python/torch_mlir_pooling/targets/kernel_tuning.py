@@ -15,6 +15,7 @@ class KernelTuning:
     # How far ahead of its loads a kernel asks for memory, beyond the rows of the current window.
     prefetch_bytes: int = 1024
     most_rows_ahead: int = 16
+    most_positions_ahead: int = 4
 
     # A window of at most this many taps is straight code, and a larger one is a loop.
     unrolled_taps: int = 9
@@ -36,7 +37,9 @@ class KernelTuning:
     # The cache is fastest at about this size. A block of its rows, which is straight code, is at
     # most this high.
     cache_bytes: int = 12 * 1024
-    block_rows: int = 32
+    block_taps: int = 32
+    # With channels last, it holds this much of each position's channels at a time.
+    channel_group_bytes: int = 128
 
     # A line of partial results is fastest at about this size, and is never over the second.
     line_bytes: int = 4096

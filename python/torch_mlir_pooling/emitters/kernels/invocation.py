@@ -74,8 +74,8 @@ class Invocation:
         return flatten(point, self.pooling.result_shape) * self.channels
 
     def result_end(self, plane: Size) -> Size:
-        """Where the results that this call computes in a plane end."""
-        work, size = self.work, product(self.pooling.result_shape[1:]) * self.channels
+        """Where the results that this call computes in a plane end, with channels first."""
+        work, size = self.work, product(self.pooling.result_shape[1:])
         units = self.last - plane * work.units_per_plane
         return plane * size + minimum(units * work.unit_results, size)
 

@@ -22,7 +22,5 @@ class ChannelsLastPlan(KernelPlan):
         if setting.channels == 1:
             return None
         block = setting.lanes * setting.registers
-        work = setting.work(
-            (*setting.result_extents, ceil_div(setting.channels, block)), block=block
-        )
+        work = setting.work((*setting.result_extents, ceil_div(setting.channels, block)))
         return cls(setting.problem, work, setting.reading(setting.pooling.gathering_axes), block)

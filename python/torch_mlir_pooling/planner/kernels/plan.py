@@ -24,7 +24,7 @@ class Work:
     grid: Shape
     split: int | None
     units: Size
-    # The result elements of a unit. A plane's last unit may have fewer.
+    # With channels first, a unit's results lie together and are this many, or fewer at the end.
     unit_results: Size
     # More shares than this would be too small to be worth a thread each.
     useful_shares: Size
@@ -121,7 +121,7 @@ class Setting:
     def work(self, grid: Shape, scratch_bytes: Size = 0, block: int = 1) -> Work:
         """The work of a kernel with this grid, whose outermost real loop threads may share.
 
-        The grid's loops are the result's outer dimensions. The last may take `block` at a step.
+        With channels first, its loops count the result's axes, the last in steps of `block`.
         """
         pooling, tuning = self.pooling, self.tuning
         is_small = provably(product(pooling.lengths) * self.channels < tuning.shared_plane)
@@ -131,7 +131,7 @@ class Setting:
         units = select(equal(results, 0), 0, units)
         elements = product(pooling.source_shape) * self.channels + results
         useful = maximum(minimum(units, elements // tuning.elements_per_share), 1)
-        inner = (*self.result_extents, self.channels)[0 if split is None else split + 1 :]
+        inner = self.result_extents[0 if split is None else split + 1 :]
         unit_results = product(inner) * (block if split == len(grid) - 1 else 1)
         return Work(grid, split, units, unit_results, useful, scratch_bytes)
 
@@ -145,7 +145,9 @@ class Setting:
         # The hardware does not look far enough ahead when several short rows are read in turn.
         ahead: Size = tuning.prefetch_bytes // size
         if self.channels != 1:
-            ahead += min(axes[-1].most_taps or 1, tuning.most_rows_ahead) * self.channels
+            # A whole number of positions ahead lie the channels that this thread will read.
+            positions = min(axes[-1].most_taps or 1, tuning.most_positions_ahead)
+            ahead = (positions + ahead // maximum(self.channels, 1)) * self.channels
         elif len(axes) > 1:
             ahead += min(axes[-2].most_taps or 1, tuning.most_rows_ahead) * axes[-1].length
         unrolled = most_taps(folded) <= tuning.unrolled_taps

@@ -1,111 +1,89 @@
 """The kernel that pools each source row once, and keeps it for all the windows that hold it."""
 
-import math
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
-from ...description.axes import Axis, Period
 from ...description.pooling import most_taps
-from ...description.sizes import ceil_div
-from ...targets.kernel_tuning import KernelTuning
+from ...description.sizes import Shape, Size, ceil_div, provably
+from .blocks import Block, plan_block
 from .chunks import Chunking, plan_chunks
 from .plan import KernelPlan, Setting
 from .row_shuffle import RowShufflePlan
 
 
-class Window(NamedTuple):
-    """The cached rows from `first` to `stop`.
-
-    Neighbouring windows have the same `pivot`. They share the running results that lead from it
-    back to `first` and on to `stop`, so a window of any height costs about three combinations.
-    """
-
-    first: int
-    pivot: int
-    stop: int
-
-
 @dataclass(frozen=True)
-class Block:
-    """Result rows that are computed together. All blocks are alike.
+class ChannelGroups:
+    """With channels last, the rows are pooled for one group of `channels` at a time."""
 
-    Block n reads `height` source rows from `origin + n * advance` on. Its windows count from there.
-    """
-
-    origin: int
-    advance: int
-    height: int
-    windows: tuple[Window, ...]
+    channels: int
+    # Along the row.
+    block: Block
 
 
 @dataclass(frozen=True)
 class RowCachePlan(KernelPlan):
-    """The grid counts the result's outer axes, and then blocks of its rows."""
+    """The grid counts any groups of channels, the result's outer axes, and blocks of its rows."""
 
     name = "row-cache"
     alias = "bands"
     reason = "many windows share each source row, which is pooled once"
 
-    chunking: Chunking
+    along_row: Chunking | ChannelGroups
     block: Block
-    # The scratch holds the source rows of this many blocks.
+    # The scratch holds the source rows of `band` blocks, in `pitch` elements each.
     band: int
-    # The elements that a chunk takes in a cached row: its results, in whole registers.
-    chunk_room: int
+    pitch: Size
 
     @classmethod
     def attempt(cls, setting: Setting) -> Self | None:
-        axes, tuning = setting.pooling.gathering_axes, setting.tuning
-        if len(axes) < 2 or setting.pooling.has_indices or setting.pooling.axes[-2].dilation != 1:
+        pooling, tuning = setting.pooling, setting.tuning
+        axes = pooling.gathering_axes
+        if len(axes) < 2 or pooling.has_indices or pooling.axes[-2].dilation != 1:
             return None
-        block, chunking = plan_block(axes[-2], tuning), plan_chunks(setting)
-        if block is None or chunking is None:
+        block, reading = plan_block(axes[-2], tuning), setting.reading(axes[:-2])
+        along_row = plan_chunks(setting) if setting.channels == 1 else _channel_groups(setting)
+        if block is None or along_row is None:
             return None
-        room = chunking.block + -chunking.block % setting.lanes
-        row_bytes = chunking.chunks * room * setting.lane_bytes
+        groups: Shape = ()
+        if isinstance(along_row, Chunking):
+            pitch = along_row.chunks * (along_row.block + -along_row.block % setting.lanes)
+        else:
+            groups = (ceil_div(setting.channels, along_row.channels),)
+            count = len(along_row.block.windows)
+            pitch = ceil_div(axes[-1].outputs, count) * count * along_row.channels
+            reading = replace(reading, ahead=axes[-1].length * setting.channels)
+        row_bytes = pitch * setting.lane_bytes
         # Two bands both pool the rows where they meet, so a band is never very low.
         rows = tuning.cache_bytes // row_bytes if isinstance(row_bytes, int) else 0
-        rows = max(rows, tuning.line_spans * (block.height - block.advance))
-        band = max((rows - block.height) // block.advance + 1, 1)
-        grid = (*setting.result_extents[:-2], ceil_div(axes[-2].outputs, len(block.windows)))
-        band = min(band, grid[-1]) if isinstance(grid[-1], int) else band
-        scratch_bytes = ((band - 1) * block.advance + block.height) * row_bytes
+        rows = max(rows, tuning.line_spans * (block.reach - block.advance))
+        blocks = ceil_div(axes[-2].outputs, len(block.windows))
+        band = max((rows - block.reach) // block.advance + 1, 1)
+        band = min(band, blocks) if isinstance(blocks, int) else band
+        scratch_bytes = ((band - 1) * block.advance + block.reach) * row_bytes
+        grid = (*groups, *setting.result_extents[:-2], blocks)
         work = setting.work(grid, scratch_bytes, len(block.windows))
-        return cls(setting.problem, work, setting.reading(axes[:-2]), chunking, block, band, room)
+        return cls(setting.problem, work, reading, along_row, block, band, pitch)
 
     @classmethod
     def pays(cls, setting: Setting) -> bool:
-        axes = setting.pooling.axes
+        axes, is_backward = setting.pooling.axes, setting.pooling.is_backward
         if len(axes) < 2 or not RowShufflePlan.pays(setting):
             return False
         # A max pays to order the bits of each row that it reads again.
-        rows = most_taps(axes[:-1]) * (2 if setting.is_max and axes[-2].is_dense else 1)
-        is_shared = axes[-2].overlaps and (axes[-2].is_dense or setting.is_max)
-        return setting.pooling.is_backward or (is_shared and rows > setting.tuning.uncached_rows)
+        is_dense = axes[-2].is_dense and axes[-2].overlaps
+        rows = most_taps(axes[:-1]) * (2 if setting.is_max and is_dense else 1)
+        rereads_many = rows > setting.tuning.uncached_rows
+        if setting.channels != 1:
+            return is_dense and rereads_many and not is_backward
+        return is_backward or (
+            rereads_many and (is_dense or (setting.is_max and axes[-2].overlaps))
+        )
 
 
-def plan_block(axis: Axis, tuning: KernelTuning) -> Block | None:
-    """The cheapest block of windows that repeats along the axis, if a small one does."""
-    period, length, outputs = axis.period, axis.length, axis.outputs
-    if period is None and isinstance(length, int) and isinstance(outputs, int) and not axis.sliding:
-        repeats = math.gcd(length, outputs) or 1
-        period = Period(outputs // repeats, length // repeats)
-    taps = axis.most_taps or math.inf
-    if period is None or 0 in period or max(taps, *period) > tuning.block_rows:
+def _channel_groups(setting: Setting) -> ChannelGroups | None:
+    pooling, tuning = setting.pooling, setting.tuning
+    channels = max(tuning.channel_group_bytes // setting.lane_bytes, setting.lanes)
+    if pooling.axes[-1].dilation != 1 or not provably(setting.channels >= channels):
         return None
-    rows = outputs if isinstance(outputs, int) else tuning.typical_row
-
-    def cost(count: int) -> float:
-        return -(-rows // count) * (taps + tuning.chunk_overhead + 2 * count)
-
-    longest = max(period.outputs, min(int(taps) + 1, tuning.block_rows // 2), tuning.group_taps)
-    count = min(range(period.outputs, longest + 1, period.outputs), key=cost)
-    positions = [axis.positions(output) for output in range(count)]
-    origin = min((found[0] for found in positions if found), default=0)
-    windows, pivot = [], 0
-    for found in positions:
-        first, stop = (found[0] - origin, found[-1] + 1 - origin) if found else (pivot, pivot)
-        pivot = pivot if first < pivot else stop
-        windows.append(Window(first, pivot, stop))
-    height = max(window.stop for window in windows)
-    return Block(origin, count // period.outputs * period.inputs, height, tuple(windows))
+    block = plan_block(pooling.gathering_axes[-1], tuning)
+    return block and ChannelGroups(channels, block)
