@@ -21,6 +21,7 @@ from torch_mlir_pooling.cli import jobs
 from torch_mlir_pooling.cli.arguments import parse
 from torch_mlir_pooling.cli.main import main
 from torch_mlir_pooling.compiled.options import Options
+from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 
 MODEL = nn.Sequential(nn.MaxPool2d(3, 2, 1), nn.ReLU())
 X = torch.randn(2, 16, 56, 56)
@@ -101,6 +102,17 @@ def test_emitted_linalg_is_ready_for_stock_iree(files, tmp_path):
     assert torch.equal(run_on_stock_iree(tmp_path / "model.vmfb", X), MODEL(X))
 
 
+def test_explain_shows_the_plan_of_compile_or_else_linalg(files):
+    def is_kernel(*flags):
+        request = parse(["explain", files["onnx"], "--input-shape=1x2x9000", *flags])
+        (op,) = jobs.explain(request, Options("iree").stage)["ops"]
+        assert op["strategy"] and op["input"] == "1x2x9000 float32"
+        return op["strategy"] not in STRATEGIES
+
+    assert is_kernel("--backend=iree") and is_kernel("--triple=aarch64-linux-gnu")
+    assert not (is_kernel() or is_kernel("--device=cuda"))
+
+
 def test_compiling_for_a_gpu_needs_none(files, tmp_path):
     flags = ["--device", "cuda", "--cuda-arch", "sm_86"]
     assert b".target sm_86" in compile_here(files["onnx"], tmp_path / "out", *flags).read_bytes()
@@ -108,7 +120,9 @@ def test_compiling_for_a_gpu_needs_none(files, tmp_path):
 
 def test_every_family_compiles_for_aarch64(tmp_path, monkeypatch):
     path = tmp_path / "model.vmfb"
-    assert len(aarch64.save(path)) >= len(aarch64.CASES)
+    report = aarch64.save(path)
+    assert len(report) >= len(aarch64.CASES)
+    assert not any(op.strategy in STRATEGIES for op in report)
     assert b"embedded-elf-arm_64" in path.read_bytes()
     monkeypatch.setattr(platforms, "host_architecture", lambda: "x86_64")
     with pytest.raises(InputError, match=r"for aarch64 \(generic\), but this machine is x86_64"):
@@ -173,6 +187,17 @@ def assert_streams(run):
 def test_state_keywords_and_nesting_travel_in_the_file(tmp_path):
     save_streaming(tmp_path / "model.vmfb")
     assert_streams(load(tmp_path / "model.vmfb"))
+    assert str(Path(__file__).parent).encode() not in (tmp_path / "model.vmfb").read_bytes()
+
+
+def test_a_file_of_format_version_1():
+    """`save_streaming(path, triple="x86_64-linux-gnu")` wrote it. Never write it again."""
+    path = Path(__file__).parent / "data" / "format-1.vmfb"
+    if platforms.host_architecture() == "x86_64":
+        assert_streams(load(path))
+    else:
+        with pytest.raises(InputError, match="compiled for x86_64"):
+            load(path)
 
 
 def test_the_manuals_page(tmp_path):

@@ -9,6 +9,7 @@ from torch_mlir import ir
 
 from ..compiled.entry import compile_with, emit_ir
 from ..compiled.options import Options, StageHook
+from ..conv3d_pass.cropping import crop_convolution_inputs
 from ..errors import InputError
 from ..pooling_pass.lowering import lower_pooling
 from ..report import Entry
@@ -78,6 +79,8 @@ def compile(request: Request, product: Path, stage: StageHook) -> dict[str, Any]
             compiled.save(product)
     else:
         module, report = emit_ir(options, model, request.emit)
+        if request.emit == "linalg":
+            crop_convolution_inputs(module)
         with stage("save", None):
             _write_mlir(module, product)
     return _success(report.entries) | {"platform": platform}

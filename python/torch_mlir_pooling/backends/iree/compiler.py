@@ -23,6 +23,9 @@ FLAGS = (
     "--iree-opt-level=O3",
     "--iree-opt-strip-assertions=false",
     "--iree-input-demote-f64-to-f32=false",
+    # Debug information would put this machine's paths into a file that is shipped.
+    "--iree-llvmcpu-debug-symbols=false",
+    "--iree-vm-bytecode-module-strip-source-map",
     # IREE fails on a small bf16 weight that it copies into a dispatch.
     "--iree-flow-inline-constants-max-byte-length=0",
 )
