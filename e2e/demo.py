@@ -1,16 +1,16 @@
-"""The main job: lower the VideoResNet's pool, run r3d_18 through the pass, and time the kernel."""
+"""The main job: lower the VideoResNet's pool, then ship r3d_18 as a .vmfb file and time it."""
 
 import sys
+import tempfile
+from pathlib import Path
 
 import torch
 
-from torch_mlir_pooling.cli import torch_subjects
+import torch_mlir_pooling
 from torch_mlir_pooling.opt_driver.main import main as run_driver
 
-from . import cases, harness
-from .benchmark.timing import THREADS, microseconds
-
-CLIP = (1, 3, 8, 112, 112)
+from . import cases, video_speed
+from .benchmark.timing import THREADS
 
 
 def main() -> int:
@@ -21,25 +21,20 @@ def main() -> int:
     if run_driver([str(source), "--convert-torch-pooling-to-linalg=strict", "--canonicalize"]):
         return 1
 
-    print(f"2. torchvision's r3d_18 at {list(CLIP)} on IREE (about a minute)\n", flush=True)
-    result = harness.run(
-        torch_subjects.subject(*torch_subjects.load("torchvision:r3d_18", [CLIP])), "iree"
-    )
-    for op in result["ops"]:
-        print(f"   lowered {op['op']} of {op['input']}: {op['strategy']}")
-    for output in result["outputs"]:
-        print(f"   error of {output['name']} against eager: {output['error']:.1e}")
-    print(f"   {result['status']}")
+    model, clip = video_speed.build("r3d_18")
+    print(f"2. Compiling r3d_18 at {list(clip.shape)} for IREE, in under a minute\n", flush=True)
+    compiled = torch_mlir_pooling.compile(model, clip, backend="iree")
+    for entry in compiled.report:
+        print(f"   {entry.op} of {entry.input}: {entry.strategy} ({entry.reason})")
 
     torch.set_num_threads(THREADS)
-    head = cases.Case(**cases.read_rows("benchmark-shapes.jsonl")[0])
-    (x,) = cases.inputs(head)
-    native, eager = cases.compile_case(head, (x,), "native"), cases.function(head)
-    cases.assert_matches(head, native(x), (eager(x),))
-    ours, theirs = microseconds(lambda: native(x)), microseconds(lambda: eager(x))
-    print(f"\n3. {head.op} of {head.shape} on {THREADS} threads\n")
-    print(f"   native {ours:.0f} us, eager {theirs:.0f} us: {theirs / ours:.1f}x")
-    return 0 if result["status"] == "ok" else 1
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        compiled.save(path := Path(folder, "r3d_18.vmfb"))
+        size = path.stat().st_size / 1e6
+        print(f"\n3. Saved {path.name} ({size:.0f} MB). Loading and timing it\n", flush=True)
+        eager, ours = video_speed.time_saved(path, model, clip)
+    print(f"   It agrees with eager, and takes {ours:.0f} ms on IREE against {eager:.0f} ms.")
+    return 0
 
 
 if __name__ == "__main__":

@@ -57,7 +57,14 @@ def milliseconds(function) -> float:
     return microseconds(function, seconds=3) / 1000
 
 
-def time_stock(flatbuffer: bytes, clip, expected) -> str:
+def time_saved(path: Path, model, clip) -> tuple[float, float]:
+    """Check a saved file against eager. Returns eager's milliseconds, and the file's."""
+    run, array = torch_mlir_pooling.load(path), clip.numpy()
+    check(run(array), model(clip))
+    return milliseconds(lambda: model(clip)), milliseconds(lambda: run(array))
+
+
+def time_stock(flatbuffer: bytes, model, clip) -> str:
     """One call, which is long enough to need no warm-up."""
     if not flatbuffer:
         return "fails"
@@ -66,7 +73,7 @@ def time_stock(flatbuffer: bytes, clip, expected) -> str:
     start = time.perf_counter()
     (found,) = program([clip.numpy()])
     seconds = time.perf_counter() - start
-    check(found.view("float32"), expected)
+    check(found.view("float32"), model(clip))
     return f"{seconds * 1000:.0f}"
 
 
@@ -90,16 +97,10 @@ def main() -> int:
             if not (stock.exists() or arguments.no_stock):
                 stock.write_bytes(stock_flatbuffer(model, clip))
             if not arguments.compile_only:
-                table.row(name, *measure(model, clip, ours, None if arguments.no_stock else stock))
+                eager, saved = time_saved(ours, model, clip)
+                theirs = "-" if arguments.no_stock else time_stock(stock.read_bytes(), model, clip)
+                table.row(name, f"{eager:.0f}", f"{saved:.0f}", f"{saved / eager:.2f}", theirs)
     return 0
-
-
-def measure(model, clip, ours: Path, stock: Path | None) -> list[str]:
-    run, expected, array = torch_mlir_pooling.load(ours), model(clip), clip.numpy()
-    check(run(array), expected)
-    eager, compiled = milliseconds(lambda: model(clip)), milliseconds(lambda: run(array))
-    theirs = time_stock(stock.read_bytes(), clip, expected) if stock else "-"
-    return [f"{eager:.0f}", f"{compiled:.0f}", f"{compiled / eager:.2f}", theirs]
 
 
 if __name__ == "__main__":

@@ -51,10 +51,11 @@ def test_python_examples(page):
         exec(example, namespace)
 
 
-def test_shell_examples():
-    driver, checker = map(shell, blocks("docs/using.md", "sh"))
-    assert "linalg.generic" in driver
-    assert "reduction" in checker and '"status": "ok"' in checker
+def test_shell_examples(tmp_path):
+    driver, to_iree = blocks("docs/using.md", "sh")
+    assert "linalg.generic" in shell(driver)
+    shell(to_iree.replace("model.vmfb", str(tmp_path / "model.vmfb")))
+    assert (tmp_path / "model.vmfb").stat().st_size
 
 
 def test_the_ir_in_the_readme_is_what_the_driver_prints():

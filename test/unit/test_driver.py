@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import iree.compiler
 import pytest
 
 from e2e import cases
@@ -166,3 +167,29 @@ def test_irees_globals_are_carried_along(run):
     status, output, _ = run(module, f"{PASS}=strict", "--canonicalize")
     assert status == 0 and '"util.global"' in output and "linalg.generic" in output
     assert run(output.encode()) == (0, output, "")
+
+
+@pytest.mark.parametrize(
+    "later", [[], [TO_LINALG], ["--torch-lower-to-backend-contract", TO_LINALG]]
+)
+def test_iree_cpu_output_pipes_into_iree(run, later):
+    status, output, errors = run(TEXT, f"{PASS}=target=iree-cpu", *later)
+    assert (status, errors) == (0, "") and "flow.dispatch" in output
+    assert ("!torch.vtensor" in output) == (not later)
+    flags = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
+    assert iree.compiler.compile_str(output, extra_args=[*flags, "--compile-to=stream"])
+
+
+def test_a_second_run_takes_the_kernels_through_torch_mlir(run):
+    with_scan = b"""func.func @scan(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor<[4],f32> {
+      %none = torch.constant.none
+      %int0 = torch.constant.int 0
+      %y = torch.aten.cumsum %x, %int0, %none
+          : !torch.vtensor<[4],f32>, !torch.int, !torch.none -> !torch.vtensor<[4],f32>
+      return %y : !torch.vtensor<[4],f32>
+    }"""
+    kernels = run(TEXT + with_scan, f"{PASS}=target=iree-cpu")[1]
+    status, output, errors = run(kernels.encode(), TO_LINALG)
+    assert (status, errors) == (0, "") and "!torch" not in output
+    assert "flow.dispatch" in output and "tm_tensor.scan" in output
+    assert run(with_scan, TO_LINALG, PASS) == run(with_scan, TO_LINALG)

@@ -1,6 +1,5 @@
-"""Taking the input through the passes. A module travels as bytes, which a failure leaves empty."""
+"""Taking the input through the passes. A module travels as bytes, empty after a failure."""
 
-import io
 import itertools
 import os
 import re
@@ -9,10 +8,11 @@ from collections.abc import Sequence
 
 from torch_mlir import ir
 
+from ..toolchain.context import new_context
 from ..toolchain.diagnostics import Diagnostic
 from ..toolchain.dispatches import dispatches_set_aside
 from ..toolchain.files import replacing
-from ..toolchain.mlir_files import ANY_DIALECT, load, parse_source, read_source, run_stock
+from ..toolchain.mlir_files import ANY_DIALECT, AS_TEXT, parse_source, read_source, run_stock
 from . import passes
 from .arguments import Arguments
 from .expectations import discrepancies
@@ -21,7 +21,8 @@ from .passes import OURS, Pass
 # Each of these matches the names of the options that one kind of run of the stock tool is given.
 _FOR_PARSING = "split-|allow-unreg|irdl|load-dialect|mlir-very-unsafe|mlir-.*diagnostic"
 _FOR_PRINTING = "(?!o$|.*split-|verify-diagnostics|dump-pass|run-reproducer|allow-unreg)"
-_FOR_PASSES = f"(?!emit-bytecode|elide-resource){_FOR_PRINTING}"
+_FOR_BYTECODE = f"(?!emit-bytecode|elide-resource){_FOR_PRINTING}"
+_FOR_TEXT = f"(?!mlir-(elide|pretty|print-(skip|debuginfo|op-generic))){_FOR_BYTECODE}"
 _STOCK_DIAGNOSTIC = re.compile(r"(?m)^(?:(\S.*?): )?(error|warning|remark|note): (?!see cur)(.*)")
 _REPRODUCER = '\n{-# external_resources: { mlir_reproducer: { pipeline: "%s" } } #-}\n'
 
@@ -57,17 +58,16 @@ class Job:
     def _run_part(self, text: bytes) -> bytes:
         order = passes.in_running_order(self._given.passes)
         stretches = [list(part) for _, part in itertools.groupby(order, lambda p: p.name in OURS)]
-        data, last, has_dispatches = text, [], b'"stream.executable"' in text
+        data, last = text, []
         for stretch in stretches:
-            if data and (stretch[0].name in OURS or has_dispatches):
-                module = load(data)
+            if data and (stretch[0].name in OURS or b'"stream.executable"' in data):
+                module = ir.Module.parse(data, new_context())
                 run = self._run_ours if stretch[0].name in OURS else self._run_round_dispatches
-                data = _bytecode(module) if run(module, stretch) else b""
-                has_dispatches = any(op.operation.name == "stream.executable" for op in module.body)
+                data = _written(module) if run(module, stretch) else b""
             elif stretch is stretches[-1]:
                 last = stretch
             else:
-                data = self._run_stock(data, stretch, _FOR_PASSES, "--emit-bytecode")
+                data = self._run_between(data, stretch)
         data = self._run_stock(data, last, _FOR_PRINTING)
         crash = not data and self._given.get("mlir-pass-pipeline-crash-reproducer")
         # This takes the place of the stock tool's own reproducer, which lacks our passes.
@@ -93,13 +93,19 @@ class Job:
 
     def _run_round_dispatches(self, module: ir.Module, stretch: Sequence[Pass]) -> bool:
         with dispatches_set_aside(module):
-            if data := self._run_stock(_bytecode(module), stretch, _FOR_PASSES, "--emit-bytecode"):
+            if data := self._run_between(_written(module), stretch):
                 result = ir.Module.parse(data, module.context)
                 for op in list(module.body):
                     op.erase()
                 for op in list(result.body):
                     module.body.append(op)
         return bool(data)
+
+    def _run_between(self, data: bytes, stretch: Sequence[Pass]) -> bytes:
+        # The flags that ask for generic text would also apply to the dumps that the user reads.
+        if any("print-ir" in name for name in self._given):
+            return self._run_stock(data, stretch, _FOR_BYTECODE, "--emit-bytecode")
+        return self._run_stock(data, stretch, _FOR_TEXT, *AS_TEXT)
 
     def _run_stock(self, data: bytes, stretch: Sequence[Pass], names: str, *more: str) -> bytes:
         # Unknown ops were judged by the parser. As "<stdin>", bytecode would be quoted in errors.
@@ -131,6 +137,8 @@ class Job:
             print(quoted, "^".rjust(int(place[2])), sep="\n", file=sys.stderr)
 
 
-def _bytecode(module: ir.Module) -> bytes:
-    module.operation.write_bytecode(data := io.BytesIO())
-    return data.getvalue()
+def _written(module: ir.Module) -> bytes:
+    """Each of the two builds of MLIR lacks some dialects, whose ops only generic text can carry."""
+    return str(
+        module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
+    ).encode()

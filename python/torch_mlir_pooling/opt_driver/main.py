@@ -1,11 +1,12 @@
 """The entry point."""
 
+import re
 import signal
 import sys
 from collections.abc import Sequence
 
 from ..errors import PoolingError
-from ..toolchain.files import replacing
+from ..toolchain.files import open_output
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,11 +21,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         output, succeeded = (given.answer, True) if given.answer else Job(given).run()
         signal.signal(signal.SIGINT, handler)  # From here on it must clean up a half-written file.
         if (name := given.get("o", "-")) == "-" or succeeded:
-            with open(1, "wb", closefd=False) if name == "-" else replacing(name) as file:
+            with open_output(name) as file:
                 file.write(output)
         return 0 if succeeded else 1
-    except (PoolingError, OSError) as error:
-        if not isinstance(error, BrokenPipeError):
+    except (PoolingError, re.error) as error:
+        # A reader that has had enough, such as `head`, is not worth a message.
+        if not isinstance(error.__context__, BrokenPipeError):
             print(f"torch-mlir-pooling-opt: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

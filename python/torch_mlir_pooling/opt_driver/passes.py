@@ -11,6 +11,7 @@ from torch_mlir import ir
 from ..conv3d_pass.decomposition import NAME as CONV3D
 from ..conv3d_pass.decomposition import decompose_conv3d
 from ..errors import InputError
+from ..planner.kernels.choice import KERNELS
 from ..planner.linalg.strategies import STRATEGIES
 from ..pooling_pass.lowering import NAME as POOLING
 from ..pooling_pass.lowering import ConvertTorchPoolingToLinalg
@@ -27,6 +28,7 @@ HELP = f"""torch-mlir-pooling-opt is torch-mlir-opt with two more passes:
   --{CONV3D}  - Rewrite 3-D convolutions into forms that IREE runs well
   --{POOLING}  - Lower Torch and ONNX pooling ops
     strategy=<name>  - Force one of: {", ".join(STRATEGIES)}
+                       or, for iree-cpu: {", ".join(KERNELS)}
     strict           - Make a pooling op that cannot be lowered an error
     target=<name>    - Plan for one of: {", ".join(TARGET_NAMES)}
 

@@ -15,7 +15,7 @@ from .context import new_context
 from .extras import private
 from .iree_dialects import in_generic_form
 
-_AS_TEXT = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
+AS_TEXT = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
 ANY_DIALECT = "--allow-unregistered-dialect"
 _BYTECODE = b"ML\xefR"
 
@@ -23,6 +23,9 @@ _BYTECODE = b"ML\xefR"
 def run_stock(arguments: Sequence[str], data: bytes = b"") -> tuple[bytes, str]:
     """The output of `torch-mlir-opt`, which is empty after a failure, and its diagnostics."""
     tool = Path(private("torch_mlir._mlir_libs", "__file__")).with_name("torch-mlir-opt")
+    if not data.startswith(_BYTECODE) and re.search(rb'"(util|flow|stream|hal)\.[\w.]+"\(', data):
+        # The tool knows `arith` only once it has met linalg, and IREE's ops may hold it earlier.
+        arguments, data = [ANY_DIALECT, *arguments], b"#_ = #linalg.unary_fn<abs> " + data
     done = subprocess.run([tool, *arguments], input=data, capture_output=True)
     if done.returncode < 0:
         cause = signal.Signals(-done.returncode).name
@@ -51,8 +54,7 @@ def parse_source(data: bytes, name: str, options: Sequence[str] = ()) -> tuple[b
     if not data.startswith(_BYTECODE):
         # The tool complains of unmet `expected-*` comments even when it is not asked to verify.
         data = in_generic_form(re.sub(rb"(?m)(//[^\"\n]*)expected-", rb"\1", data), name)
-    has_iree_ops = re.search(rb'"(util|flow|stream|hal)\.[\w.]+"\(', data)
-    text, messages = run_stock([*_AS_TEXT, *[ANY_DIALECT] * bool(has_iree_ops), *options], data)
+    text, messages = run_stock([*AS_TEXT, *options], data)
     # The tool cannot be given a name for what it reads from a pipe, so the name goes in afterwards.
     location = b'loc("%s":' % b"".join(b"\\%02X" % byte for byte in os.fsencode(name))
     return text.replace(b'loc("<stdin>":', location), messages.replace("<stdin>", name)
@@ -62,11 +64,4 @@ def read_module(path: str) -> ir.Module:
     text, messages = parse_source(read_source(path), path)
     if not text:
         raise InputError(f"cannot parse '{path}':\n{messages.rstrip()}")
-    return load(text)
-
-
-def load(data: bytes) -> ir.Module:
-    """Takes output of the stock tool, which has refused any unknown op that was not allowed."""
-    context = new_context()
-    context.allow_unregistered_dialects = True
-    return ir.Module.parse(data, context)
+    return ir.Module.parse(text, new_context())
