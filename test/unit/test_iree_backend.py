@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from torch_mlir import ir
 
-from torch_mlir_pooling import InputError
-from torch_mlir_pooling.backends.iree import platforms
+from torch_mlir_pooling import InputError, MissingExtraError
+from torch_mlir_pooling.backends.iree import platforms, runtime
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
 from torch_mlir_pooling.toolchain.context import new_context
@@ -157,3 +157,10 @@ def test_a_program_for_another_machine_does_not_run(monkeypatch):
     monkeypatch.setattr(platforms, "host_features", lambda: {*program.platform.features} - {"avx2"})
     with pytest.raises(InputError, match=r"CPU lacks avx2\."):
         program([RAMP])
+
+
+def test_a_private_part_that_is_gone_is_named(monkeypatch):
+    monkeypatch.setattr(runtime, "_devices", {})
+    monkeypatch.delattr("iree.runtime._binding.create_hal_driver")
+    with pytest.raises(MissingExtraError, match=r"needs iree.*create_hal_driver.*pip check"):
+        runtime.open_device("cpu")
