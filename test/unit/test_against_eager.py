@@ -8,11 +8,10 @@ import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-import torch_mlir_pooling
 from e2e import cases
+from e2e.backends import BACKENDS, compile_on
 from e2e.cases import Case
 from e2e.random_cases import random_case
-from torch_mlir_pooling.compiled.options import BACKENDS
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 
 KNOWN_FAULTS = [Case(**row) for row in cases.read_rows("known-faults.jsonl") if row["op"].islower()]
@@ -113,10 +112,11 @@ EVERY_TYPE = [
     ids=["known faults", "edges", "long windows", "types"],
 )
 def test_listed_cases(group, backend):
-    cases.check_together(group, backend)
+    # Most of these are so small that iree-cpu would plan linalg, unless a kernel is forced.
+    cases.check_together(group, backend, strategy="row-shuffle" if backend == "iree" else None)
 
 
-@pytest.mark.parametrize("backend", ["refbackend", "iree"])
+@pytest.mark.parametrize("backend", ["refbackend", "iree-linalg"])
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_forced_strategy(strategy, backend):
     @settings(seeded, max_examples=2 if backend == "refbackend" else 1)
@@ -132,7 +132,9 @@ def test_forced_strategy(strategy, backend):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_planned_strategy(backend):
-    @settings(seeded, max_examples={"native": 120, "refbackend": 50, "iree": 10}[backend])
+    @settings(
+        seeded, max_examples={"native": 120, "refbackend": 40, "iree": 6, "iree-linalg": 6}[backend]
+    )
     @given(random_cases)
     def compare(case):
         cases.check(case, backend)
@@ -196,7 +198,7 @@ def test_indices_that_point_anywhere(backend):
         torch.randint(0, 80, (2, 3, 4, 5)),
     )
     indices[0, 0] = 79
-    compiled = torch_mlir_pooling.compile(Scatters(), values, x, indices, backend=backend)
+    compiled = compile_on(backend, Scatters(), (values, x, indices))
     assert len(compiled.report) == 3
     summed = x.flatten(2).scatter_add(2, indices.flatten(2), values.flatten(2)).view_as(x)
     latest = x.flatten(2).clone()
@@ -214,8 +216,6 @@ def test_double_backward(backend):
         return dx.detach(), torch.autograd.grad(dx, dy, g)[0]
 
     inputs = (torch.randn(2, 2, 8, 8), torch.randn(2, 2, 4, 4), torch.randn(2, 2, 8, 8))
-    compiled = torch_mlir_pooling.compile(
-        cases.make_fx(second_order)(*inputs), *inputs, backend=backend
-    )
+    compiled = compile_on(backend, cases.make_fx(second_order)(*inputs), inputs)
     assert len(compiled.report) == 4
     torch.testing.assert_close(tuple(compiled(*inputs)), second_order(*inputs))

@@ -1,19 +1,31 @@
 """The native kernels: each path at each vector width, between guard pages."""
 
 import ctypes
+import functools
+import math
 import mmap
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
+import torch_mlir_pooling
 from e2e import cases
+from e2e.backends import BACKENDS, VECTOR_BITS, compile_on, vector_width
 from e2e.cases import Case
 from e2e.kernel_cases import KERNEL_CASES
+from torch_mlir_pooling.backends import runtime
 from torch_mlir_pooling.backends.native import jit, launch
-from torch_mlir_pooling.targets.processors import VECTOR_BITS_VARIABLE
+from torch_mlir_pooling.description.axes import Sliding
+from torch_mlir_pooling.description.elements import Element
+from torch_mlir_pooling.description.pooling import Max, Pooling
+from torch_mlir_pooling.emitters.kernels import scalar
+from torch_mlir_pooling.planner.kernels.choice import KERNELS
+from torch_mlir_pooling.planner.kernels.problem import canonical
 
 
 def guarded(like: torch.Tensor, at_end: bool) -> torch.Tensor:
@@ -29,12 +41,15 @@ def guarded(like: torch.Tensor, at_end: bool) -> torch.Tensor:
     return flat.as_strided(like.shape, like.stride())
 
 
-@pytest.mark.parametrize("bits", ["128", "256", "512"])
+@pytest.mark.parametrize("bits", VECTOR_BITS)
 @pytest.mark.parametrize(
     ("kernel", "case"), KERNEL_CASES, ids=lambda value: getattr(value, "op", value)
 )
 def test_kernel_between_guard_pages(kernel, case, bits, monkeypatch):
-    monkeypatch.setenv(VECTOR_BITS_VARIABLE, bits)
+    if kernel not in ("scalar", "scatter"):
+        # A vector kernel that left its work to the scalar one would now leave it undone.
+        monkeypatch.setattr(scalar, "element", lambda *arguments: None)
+        monkeypatch.setattr(jit, "_compile", functools.cache(jit._compile.__wrapped__))
     allocator = launch._allocator
     tensors = cases.inputs(case)
     wanted = cases.expected(case, tensors)
@@ -42,13 +57,108 @@ def test_kernel_between_guard_pages(kernel, case, bits, monkeypatch):
         monkeypatch.setattr(
             launch, "_allocator", lambda *a, end=at_end: lambda: guarded(allocator(*a)(), end)
         )
-        compiled = cases.compile_case(
-            case, tensors, "native", strategy=None if kernel == "scatter" else kernel
-        )
+        with vector_width(bits):
+            forced = None if kernel == "scatter" else kernel
+            compiled = cases.compile_case(case, tensors, "native", strategy=forced)
+            found = compiled(*(guarded(t, at_end).copy_(t) for t in tensors))
         assert compiled.report[-1].strategy == kernel
-        cases.assert_matches(
-            case, compiled(*(guarded(t, at_end).copy_(t) for t in tensors)), wanted
-        )
+        cases.assert_matches(case, found, wanted)
+
+
+RELEASED_NAMES = {
+    "planes": "small-plane",
+    "rows": "row-shuffle",
+    "bands": "row-cache",
+    "lines": "line-buffer",
+    "spans": "long-window",
+    "fills": "gradient-fill",
+    "channels": "channels-last",
+    "scalar": "scalar",
+}
+
+
+@pytest.mark.parametrize(("alias", "kernel"), RELEASED_NAMES.items())
+def test_a_released_kernel_name_can_still_be_forced(alias, kernel):
+    case = next(case for name, case in KERNEL_CASES if name == kernel)
+    entry = cases.check(case, "native", strategy=alias)[-1]
+    assert (entry.strategy, entry.reason) == (alias, KERNELS[kernel].reason)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("indices", [False, True])
+def test_the_order_of_special_floats(dtype, indices):
+    limits = torch.finfo(dtype)
+    sizes = [0.0, limits.tiny / 4, limits.tiny, 1.0, limits.max, math.inf, math.nan]
+    specials = torch.tensor(sizes, dtype=torch.float64).to(dtype)
+    specials = torch.cat([specials, specials.copysign(torch.tensor(-1, dtype=dtype))])
+    # Every window of three of them, once along a row and once down a column.
+    triples = torch.cartesian_prod(specials, specials, specials)
+    for x, kernel in ((triples.view(1, 1, 14, -1), [1, 3]), (triples.T[None, None], [3, 1])):
+        case = Case("max_pool2d", list(x.shape), [kernel], {"return_indices": indices})
+        x = x.contiguous()
+        compiled = cases.compile_case(case, (x,), "native")
+        assert compiled.report[0].strategy != "scalar"
+        cases.assert_matches(case, compiled(x), cases.expected(case, (x,)))
+
+
+@pytest.mark.parametrize("taps", [3, 7, 9, 27, 49])
+def test_a_constant_divisor_rounds_as_a_division_does(taps):
+    x = torch.cat([torch.randn(4000), torch.tensor([math.inf, -math.inf, taps])]).view(1, 1, 1, -1)
+    pool = torch.nn.AvgPool2d(1, divisor_override=taps)
+    compiled = torch_mlir_pooling.compile(pool, x, strategy="row-shuffle")
+    # On a processor with no fused multiply-add, the last place may differ.
+    torch.testing.assert_close(compiled(x), x / taps, rtol=2**-23, atol=0)
+    assert compiled(x)[0, 0, 0, -1] == 1
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_wild_fractional_sample_stays_inside_the_input(backend):
+    class Fractional(torch.nn.Module):
+        def forward(self, x, samples):
+            return torch.ops.aten.fractional_max_pool2d(x, [2, 2], [30, 30], samples)
+
+    x = torch.randn(1, 4, 50, 50)
+    samples = torch.tensor([math.nan, math.inf, -math.inf, 1e30]).view(1, 4, 1).repeat(1, 1, 2)
+    compiled = compile_on(backend, Fractional(), (x, samples))
+    values, indices = compiled(x, samples)
+    assert len(compiled.report) == 1
+    assert torch.equal(values.flatten(2), x.flatten(2).gather(2, indices.flatten(2)))
+
+
+def test_the_runtime_converts_halves_for_a_processor_that_cannot():
+    def converted(name, bits):
+        function = getattr(runtime.library(), name)
+        function.restype = type("Raw", (ctypes.c_float,), {})  # a subclass keeps its bits
+        results = (function(ctypes.c_float.from_buffer_copy(word)) for word in bits)
+        return np.frombuffer(b"".join(map(bytes, results)), np.uint32)
+
+    halves = np.arange(0, 2**16, 7, dtype=np.uint16).view(np.float16)
+    widened = converted("__extendhfsf2", halves.view(np.uint16).astype(np.uint32)).view(np.float32)
+    np.testing.assert_array_equal(widened, halves.astype(np.float32))
+    # Each half, the ties beside it, and the floats beside those.
+    nudges = np.array([0, 0x0FFF, 0x1000, 0x1001, 0x3000], np.uint32)
+    floats = (widened.view(np.uint32)[:, None] + nudges).ravel()
+    floats = np.append(floats, np.float32([65519, 65520, 2**-25, 1.5 * 2**-24]).view(np.uint32))
+    rounded = converted("__truncsfhf2", floats).astype(np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(rounded, floats.view(np.float32).astype(np.float16))
+
+
+def test_the_jit_forgets_a_kernel_once_nothing_is_bound_to_it(monkeypatch):
+    assert jit._compile.cache_info().maxsize == jit.REMEMBERED_KERNELS
+    monkeypatch.setattr(jit, "_compile", functools.lru_cache(1)(jit._compile.__wrapped__))
+
+    def kernel(length):
+        problem, _ = canonical(Pooling(Max(), (1,), (Sliding(length, 2),), Element.F32), False)
+        return jit.kernel_for(problem)
+
+    first = kernel(10)
+    bound, alive = first.bind([1]), weakref.ref(first)
+    del first
+    kernel(11)
+    assert alive() is not None
+    del bound
+    assert alive() is None
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])

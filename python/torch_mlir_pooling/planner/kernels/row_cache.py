@@ -86,4 +86,4 @@ def _channel_groups(setting: Setting) -> ChannelGroups | None:
     if pooling.axes[-1].dilation != 1 or not provably(setting.channels >= channels):
         return None
     block = plan_block(pooling.gathering_axes[-1], tuning)
-    return block and ChannelGroups(channels, block)
+    return None if block is None else ChannelGroups(channels, block)
