@@ -53,7 +53,8 @@ def test_a_later_trace_has_the_mode_in_which_the_model_was_compiled():
 
 
 def by_address(self, x):
-    return max_pool2d(x, 2).as_strided((3, 3), (1, 2)), x.as_strided((3,), (2,))
+    values, _ = max_pool2d(x, 2, return_indices=True)
+    return values[1].as_strided((3, 3), (1, 2)), x.as_strided((3,), (2,))
 
 
 def write_by_address(self, x):
@@ -86,6 +87,19 @@ def test_what_observes_strides_sees_those_of_the_call(backend, forward):
     compiled, eager = compiled_and_eager(Model(forward), x, backend=backend)
     for layout in (torch.channels_last, torch.contiguous_format):
         assert_same_call(compiled, eager, x.contiguous(memory_format=layout))
+
+
+def test_as_strided_keeps_its_layout_through_decompositions_and_dynamic_sizes():
+    def forward(self, x):
+        x[0].sub_(1)
+        return max_pool2d(x, 2).as_strided((2, 2), (2, 1))
+
+    x, wider = (torch.randn(1, 3, 4, n).to(memory_format=torch.channels_last) for n in (4, 6))
+    compiled, eager = compiled_and_eager(
+        Model(forward), x, backend="refbackend", dynamic_shapes=({3: torch.export.Dim.AUTO},)
+    )
+    assert_same_call(compiled, eager, x)
+    assert_same_call(compiled, eager, wider)
 
 
 def test_a_model_that_cannot_observe_strides_is_compiled_once():

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from ..model_import.symbolic_sizes import memory_order
+
 
 @dataclass(frozen=True)
 class Sensitivity:
@@ -35,7 +37,5 @@ def _autocast_dtypes() -> tuple[torch.dtype | None, ...]:
 
 def _layout_of(tensor: torch.Tensor) -> Hashable:
     """The order of a dense tensor's dimensions in memory, or else its sizes and strides."""
-    strides = tensor.stride()
-    order = sorted(range(len(strides)), key=lambda dimension: -strides[dimension])
-    is_dense = tensor.permute(order).is_contiguous()
-    return tuple(order) if is_dense else (tensor.shape, strides)
+    order = memory_order(tensor)
+    return (tensor.shape, tensor.stride()) if order is None else tuple(order)

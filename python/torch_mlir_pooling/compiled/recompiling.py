@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..interface.checks import check_inputs
 from ..interface.writes import Turn
 from ..model_import.flat_program import FlatProgram
+from ..model_import.symbolic_sizes import example_size
 from ..model_import.tracing import trace
 from .circumstances import Sensitivity
 from .guards import excludes_unit_size
@@ -85,7 +86,7 @@ class Variants:
         examples = [value.detach() if torch.is_tensor(value) else value for value in inputs]
         shapes = ShapesCollection()  # type: ignore[no-untyped-call]
         for slot, example in zip(self.signature.inputs, examples, strict=True):
-            # torch-mlir takes an op that reads by address only with static sizes.
+            # Addresses within a tensor that has gaps can be worked out only for static sizes.
             if None in slot.shape and not self.sensitivity.offsets:
                 shapes[example] = [Dim.AUTO if size is None else Dim.STATIC for size in slot.shape]
         positional, named = self.program.call_spec.in_spec.unflatten(examples)
@@ -99,13 +100,11 @@ def _example_of(node: torch.fx.Node) -> Any:
     fake = node.meta.get("val")
     if not isinstance(fake, torch.Tensor):
         return fake
-
-    def hinted(size: Any) -> int:
-        return int(size if isinstance(size, int) else size.node.hint or 2)
-
-    sizes, strides = list(map(hinted, fake.shape)), list(map(hinted, fake.stride()))
+    sizes, strides = list(map(example_size, fake.shape)), list(map(example_size, fake.stride()))
     memory = torch.empty(0, device="meta")
-    return memory.set_(memory.untyped_storage(), hinted(fake.storage_offset()), sizes, strides)
+    return memory.set_(
+        memory.untyped_storage(), example_size(fake.storage_offset()), sizes, strides
+    )
 
 
 def _named_weights(flat: FlatProgram) -> dict[str, Any]:

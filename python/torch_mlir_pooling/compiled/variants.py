@@ -110,7 +110,8 @@ def import_program(
         try:
             decomposed = decompose(without_spare_names(program) if exported.state else program)
         except Exception as error:
-            raise CompilationError(f"PyTorch cannot decompose the program: {error}") from error
+            cause = str(error).partition("\n\nWhile executing")[0]
+            raise CompilationError(f"PyTorch cannot decompose the program: {cause}") from error
         flat = FlatProgram(decomposed)
         flat.weights = {name: weights.get(name, value) for name, value in flat.weights.items()}
         signature = signature_of(program, exported, flat)

@@ -25,11 +25,13 @@ class Origin(NamedTuple):
 class Aliases:
     """What the schemas of a graph's ops say of its memory.
 
-    `written` has the owners that an op writes, and `outputs` the origin of each output.
+    `written` has the owners that an op writes, `origins` the origin of each node's value, and
+    `outputs` that of each output.
     """
 
     def __init__(self, module: GraphModule) -> None:
         self.written: set[Node] = set()
+        self.origins: dict[Node, Any] = {}
         self._perhaps_copied: set[Node] = set()
         placeholders = module.graph.find_nodes(op="placeholder")
         self.outputs = self._follow(module, list(map(Origin, placeholders)))
@@ -46,25 +48,28 @@ class Aliases:
         return self.reads_addresses or not self.written.isdisjoint(self._perhaps_copied)
 
     def _follow(self, module: GraphModule, arguments: Sequence[Origin | None]) -> list[Any]:
-        origins: dict[Node, Any] = dict(
-            zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True)
-        )
+        origins = self.origins
+        origins.update(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
         for node in module.graph.nodes:
             if node.target is operator.getitem:
                 whole = origins[node.args[0]]
-                origins[node] = whole[node.args[1]] if isinstance(whole, list) else whole
+                if isinstance(whole, list):
+                    origins[node] = whole[node.args[1]]
+                else:
+                    # Each new result of an op has memory of its own, unlike the parts of a split.
+                    origins[node] = Origin(node) if whole.owner is node.args[0] else whole
             elif getattr(node.target, "__name__", None) in _REGIONS:
                 body, *operands = (value for value in node.args if isinstance(value, Node))
                 inner = module.get_submodule(str(body.target))
                 assert isinstance(inner, GraphModule)
                 origins[node] = self._follow(inner, [origins[value] for value in operands])
             elif node.op != "placeholder":
-                origins[node] = self._origin_of(node, origins)
+                origins[node] = self._origin_of(node)
         produced: Any = module.graph.output_node().args[0]
         return [origins.get(value) for value in torch.utils._pytree.tree_leaves(produced)]
 
-    def _origin_of(self, node: Node, origins: dict[Node, Any]) -> Origin:
-        aliased = [(origins[operand], is_write) for operand, is_write in aliased_operands(node)]
+    def _origin_of(self, node: Node) -> Origin:
+        aliased = [(self.origins[operand], writes) for operand, writes in aliased_operands(node)]
         self.written.update(origin.owner for origin, is_write in aliased if is_write)
         target: Any = node.target
         if not aliased or not any(result.alias_info for result in target._schema.returns):

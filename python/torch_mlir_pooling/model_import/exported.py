@@ -11,6 +11,8 @@ import torch
 from torch.export import ExportedProgram
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
+from .addresses import as_strided_scatter, index_in_place_of_as_strided
+from .aliases import Aliases
 from .fx_graphs import (
     ALIASES,
     pooling_name,
@@ -19,7 +21,6 @@ from .fx_graphs import (
     settle_fixed_sizes,
     without_pooling,
 )
-from .strided_writes import as_strided_scatter
 from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
 from .tracing import trace
 
@@ -32,13 +33,14 @@ def export(model: object, example_inputs: Sequence[Any], dynamic_shapes: Any) ->
 
 def decompose(program: ExportedProgram, table: Mapping[Any, Any] | None = None) -> ExportedProgram:
     """A copy of `program` under torch-mlir's decompositions, or `table`, less those of pooling."""
-    if table is None:
-        table = {**get_decomposition_table(), _AS_STRIDED_SCATTER: as_strided_scatter}
-    table = without_pooling(table)
+    table = without_pooling(get_decomposition_table() if table is None else table)
     calls = {node.target for node in program.graph.nodes if node.op == "call_function"}
     only_pools = all(map(pooling_name, calls - {operator.getitem, *ALIASES}))
     # Autocast's casts enter the graph only when it is traced again.
     if table and (torch.is_autocast_enabled("cpu") or not only_pools):
+        if Aliases(program.graph_module).reads_addresses:
+            program = _retraced(program, {_AS_STRIDED_SCATTER: as_strided_scatter})
+            index_in_place_of_as_strided(program.graph_module)
         program = _retraced(program, table)
     else:
         # Retracing is slow. The importer changes the graph, though, so that is copied.
@@ -76,6 +78,9 @@ def without_spare_names(program: ExportedProgram) -> ExportedProgram:
 
 
 def _retraced(program: ExportedProgram, table: dict[Any, Any]) -> Any:
+    # With examples PyTorch would also trace its check of the guards, which fails on some views.
+    program = copy.copy(program)
+    program.example_inputs = None
     with warnings.catch_warnings(), ceil_mode_fits_every_size():
         # PyTorch trips over its own deprecations when it copies a program.
         warnings.simplefilter("ignore", FutureWarning)

@@ -1,4 +1,4 @@
-"""Keeping PyTorch's tracer from assuming more about dynamic sizes than it has to."""
+"""Working with dynamic sizes so that PyTorch's tracer assumes no more than it has to."""
 
 import contextlib
 from typing import Any
@@ -35,3 +35,15 @@ def ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
         return rule(size, kernel, before, after, stride, dilation, False)
 
     return mock.patch(f"{_SHAPE_RULES}.{_POOLED_SIZE}", pooled_size)
+
+
+def example_size(size: int | torch.SymInt) -> int:
+    """The value that a size had when it was traced. A saved program may have lost that."""
+    return int(size if isinstance(size, int) else size.node.hint or 2)
+
+
+def memory_order(tensor: torch.Tensor) -> list[int] | None:
+    """The dimensions from the outermost in memory to the innermost, or None if there are gaps."""
+    strides = list(map(example_size, tensor.stride()))
+    order = sorted(range(len(strides)), key=lambda dimension: -strides[dimension])
+    return order if tensor.permute(order).is_contiguous() else None
