@@ -37,6 +37,8 @@ def _parse() -> argparse.Namespace:
         arguments.parts = ["listed"]
     if unknown := set(arguments.parts) - set(_ALL):
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
+    if arguments.write_docs and not arguments.rounds:
+        parser.error("--write-docs needs times, and --rounds 0 takes none")
     if arguments.device == "cuda":
         if not torch.cuda.is_available():
             parser.error("--device is cuda, but PyTorch finds no GPU")
@@ -46,17 +48,20 @@ def _parse() -> argparse.Namespace:
     return arguments
 
 
-def _measure(part: str, workers: Workers, arguments) -> dict:
-    measured = {"machine": machine.describe(arguments.device), "seed": arguments.seed, "rows": []}
+def _measure(part: str, workers: Workers, arguments, earlier: dict | None) -> dict:
+    """Measure a part. With `--rows`, the other rows keep their `earlier` figures."""
+    kept = earlier if earlier and arguments.rows else {"seed": arguments.seed, "rows": []}
+    measured = kept | {"machine": machine.describe(arguments.device)}
     if part == "overheads":
         return measured | {"lines": workers.run(part, overheads.measure, read_cases("shapes"))}
-    rows = rows_of(part, arguments.seed)
+    found = {report.name_of(row): row for row in kept["rows"]}
+    rows = rows_of(part, kept["seed"])
     rows = [row for row in rows if not arguments.rows or row.case.name in arguments.rows]
     for row in tqdm(rows, desc=part, mininterval=0.2 if sys.stderr.isatty() else 30):
         columns = {k: v for k, v in row.columns.items() if v[0] not in arguments.without}
         cells = workers.measure(Row(row.case, columns))
-        measured["rows"].append({"case": json.loads(str(row.case)), "cells": cells})
-    return measured
+        found[row.case.name] = {"case": json.loads(str(row.case)), "cells": cells}
+    return measured | {"rows": list(found.values())}
 
 
 def _errors(results: dict) -> list[str]:
@@ -75,13 +80,8 @@ def main() -> int:
     results = json.loads(saved.read_text()) if saved and saved.exists() else {}
     workers = Workers(arguments.device, arguments.rounds, arguments.seconds)
     for part in arguments.parts:
-        measured = _measure(part, workers, arguments)
-        if arguments.rows and part in results:
-            # These rows take the place of their earlier figures, and the other rows stay.
-            rows = {report.name_of(row): row for row in results[part]["rows"] + measured["rows"]}
-            measured["rows"] = list(rows.values())
-        results[part] = measured
-        print(f"\n## {part}\n\n{report.table(part, measured)}", flush=True)
+        results[part] = _measure(part, workers, arguments, results.get(part))
+        print(f"\n## {part}\n\n{report.table(part, results[part])}", flush=True)
         if saved and arguments.rounds:
             saved.parent.mkdir(parents=True, exist_ok=True)
             saved.write_text(json.dumps(results))

@@ -40,18 +40,23 @@ def prepare(name: str, case: cases.Case, tensors, wanted, device: str) -> dict:
         settings = list(CONTENDERS[name](case, tensors, device))
     except PeerError as error:
         return {"absent": error.label, "reason": str(error)[:300]}
-    for setting in settings:
-        found = setting.results and setting.results(setting.run())
-        try:
-            if setting.results:
-                cases.assert_matches(case, found, wanted)
-            _prepared.append(setting)
-        except AssertionError as error:
-            if name in OURS:
-                raise
-            difference = str(error)[:300]
+    differences = [_difference(setting, case, wanted) for setting in settings]
+    if name in OURS and any(differences):
+        raise AssertionError(differences[0])
+    _prepared.extend(s for s, wrong in zip(settings, differences, strict=True) if not wrong)
     wait_until_idle()
-    return {} if _prepared else {"absent": "wrong", "reason": difference}
+    return {} if _prepared else {"absent": "wrong", "reason": differences[0]}
+
+
+def _difference(setting: Setting, case: cases.Case, wanted) -> str | None:
+    if setting.results is None:
+        return None
+    found = setting.results(setting.run())
+    try:
+        cases.assert_matches(case, found, wanted)
+    except AssertionError as error:
+        return str(error)
+    return None
 
 
 @torch.no_grad()

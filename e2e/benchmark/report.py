@@ -42,7 +42,7 @@ def main_rows(results: dict) -> list[dict]:
     return [row for part in MAIN_PARTS if part in results for row in results[part]["rows"]]
 
 
-def time_text(row: dict, column: str) -> str:
+def _time_text(row: dict, column: str) -> str:
     time = time_of(row, column)
     return f"{time.value:.0f}" if time else row["cells"].get(column, {}).get("absent", "-")
 
@@ -61,7 +61,7 @@ def _times_and_ratios(rows: list[dict]) -> str:
     lines = [
         [
             name_of(row),
-            *(time_text(row, column) for column in columns),
+            *(_time_text(row, column) for column in columns),
             *(_ratio_text(ratio.of(row)) for ratio in ratios),
         ]
         for row in rows
@@ -98,9 +98,8 @@ def table(name: str, part: dict) -> str:
         body = _growth_by_type(part["rows"])
     else:
         body = _times_and_ratios(part["rows"])
-    return "\n\n".join(
-        [*([_drawn_layers(part)] if name == "drawn" else []), _caption([part]), body]
-    )
+    text = f"{_caption([part])}\n\n{body}"
+    return f"{_drawn_layers(part)}\n\n{text}" if name == "drawn" else text
 
 
 def summary(results: dict) -> str:

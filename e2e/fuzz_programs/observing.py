@@ -12,7 +12,7 @@ from .routes import Built, eager
 
 @dataclass(frozen=True)
 class Seen:
-    """A copy of a tensor, and the strides that it may have. None stands for any strides."""
+    """A copy of a tensor, and its strides if they are to be compared."""
 
     value: torch.Tensor
     strides: tuple[int, ...] | None
