@@ -21,6 +21,7 @@ from torch_mlir_pooling.cli import jobs
 from torch_mlir_pooling.cli.arguments import parse
 from torch_mlir_pooling.cli.main import main
 from torch_mlir_pooling.compiled.options import Options
+from torch_mlir_pooling.model_import import onnx_model
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 
 MODEL = nn.Sequential(nn.MaxPool2d(3, 2, 1), nn.ReLU())
@@ -213,3 +214,14 @@ def test_the_manuals_page(tmp_path):
     wanted = namespace["model"](namespace["clip"]).detach().numpy()
     for found in namespace["pooled"], np.load(tmp_path / "pooled.npy"):
         np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_a_block_that_iree_fuses_too_eagerly_compiles():
+    light = Path(onnx.__file__).parent / "backend/test/data/light/light_inception_v2.onnx"
+    block = onnx.utils.Extractor(onnx_model.load(light)).extract_model(["r22"], ["r73"])
+    x = np.random.default_rng(0).random((1, 192, 28, 28), np.float32)
+    compiled = torch_mlir_pooling.compile(block, backend="iree")
+    assert [op.op for op in compiled.report] == ["onnx.AveragePool"]
+    block.ir_version = 10
+    (wanted,) = onnx_sweep.run_onnx_runtime(block, {"r22": x})
+    np.testing.assert_allclose(compiled(x), wanted, rtol=1e-4)

@@ -29,6 +29,9 @@ FLAGS = (
     # IREE fails on a small bf16 weight that it copies into a dispatch.
     "--iree-flow-inline-constants-max-byte-length=0",
 )
+# O3 can fuse convolutions and their neighbours into a dispatch that IREE then refuses like this.
+_OVERFUSED = "write affecting operations on global resources are restricted"
+_LESS_FUSION = "--iree-dispatch-creation-enable-aggressive-fusion=false"
 
 
 def compile_module(
@@ -52,7 +55,7 @@ def _run_compiler(module: ir.Module, machine: Machine) -> bytes:
     # IREE's MLIR is another build, and cannot parse every custom form that this one prints.
     text = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True, binary=True)
     try:
-        return bytes(iree.compiler.compile_str(text, extra_args=[*FLAGS, *machine.flags]))
+        return _compile_text(text, [*FLAGS, *machine.flags])
     except iree.compiler.CompilerToolError as error:
         lines = str(error).splitlines()
         outcome = "crashed" if re.search(r"Error code: -\d|Stack dump", str(error)) else "failed"
@@ -60,3 +63,12 @@ def _run_compiler(module: ir.Module, machine: Machine) -> bytes:
         raise CompilationError(
             f"IREE's compiler {outcome}:\n" + "\n".join(complaints[:12])
         ) from None
+
+
+def _compile_text(text: bytes, flags: Sequence[str]) -> bytes:
+    try:
+        return bytes(iree.compiler.compile_str(text, extra_args=flags))
+    except iree.compiler.CompilerToolError as error:
+        if _OVERFUSED not in str(error):
+            raise
+    return bytes(iree.compiler.compile_str(text, extra_args=[*flags, _LESS_FUSION]))
