@@ -3,6 +3,7 @@
 import iree.compiler
 import numpy as np
 import onnx
+import onnx.parser
 import onnxruntime
 import pytest
 import torch
@@ -119,6 +120,24 @@ def test_onnx(decomposed):
     expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})
     assert len(decomposed) == 5
     torch.testing.assert_close(list(found), expected)
+
+
+@pytest.mark.parametrize("backend", ["iree", "refbackend"])
+def test_a_quantized_convolution_sums_whole_numbers(backend, decomposed):
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        g (uint8[1,40,3,3,4] x, int8[5,40,3,3,3] w, int32[5] b) => (float[1,5,1,1,2] y)
+            <float sx = {0.3}, float sw = {0.0625}, float sb = {0.01875}, uint8 zx = {100},
+             int8 zw = {0}, int32 zb = {0}> {
+            real_x = DequantizeLinear(x, sx, zx)
+            real_w = DequantizeLinear(w, sw, zw)
+            real_b = DequantizeLinear(b, sb, zb)
+            y = Conv(real_x, real_w, real_b) }""")
+    x = torch.randint(256, (1, 40, 3, 3, 4), dtype=torch.uint8)
+    w = torch.randint(-128, 128, (5, 40, 3, 3, 3), dtype=torch.int8)
+    b = torch.randint(-9999, 9999, (5,), dtype=torch.int32)
+    found = torch_mlir_pooling.compile(model, backend=backend)(x, w, b)
+    exact = nn.functional.conv3d(x.long() - 100, w.long(), b.long())
+    assert len(decomposed) == 1 and torch.equal(found, exact * torch.tensor(0.01875))
 
 
 class IntegerConvolution(nn.Module):

@@ -1,6 +1,7 @@
 """Reading a Torch or ONNX convolution. No IR is created."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 from torch_mlir import ir
@@ -13,7 +14,14 @@ from ..errors import UnsupportedPoolingError
 from ..frontends import onnx
 from ..frontends.call import Opaque, TensorSpec
 from ..pooling_pass.onnx_operators import onnx_attributes
-from ..pooling_pass.torch_values import argument, declared, name_of, producer, tensor_spec
+from ..pooling_pass.torch_values import (
+    argument,
+    declared,
+    name_of,
+    only_element,
+    producer,
+    tensor_spec,
+)
 from ..toolchain.torch_dialect import is_value_tensor
 
 _ONNX = "onnx.Conv"
@@ -28,11 +36,17 @@ _ATEN = {
     "torch.aten._convolution.deprecated": _GENERAL,
 }
 _LEFT = ("torch.aten.conv_transpose3d.input", "onnx.ConvTranspose", "onnx.ConvInteger")
+# The product of two scales within this bound and its reciprocal is a normal f32.
+_LEAST_SCALE = 1e-18
 
 
 @dataclass(frozen=True)
 class Convolution:
-    """`channels` and `features` count the inputs and the outputs of one group."""
+    """`channels` and `features` count the inputs and the outputs of one group.
+
+    If the input and the weight are dequantized integers, `scales` has the size of one step of each,
+    and then the bias's if that is the product of the two.
+    """
 
     batch: Size
     groups: int
@@ -41,6 +55,7 @@ class Convolution:
     axes: tuple[Sliding, ...]
     element: Element
     has_bias: bool
+    scales: tuple[float, ...] = ()
     rules: tuple[Rule, ...] = ()
 
     @property
@@ -98,13 +113,33 @@ def describe(op: ir.Operation) -> Convolution:
         type(groups) is int and groups > 0 and features % groups == 0,
         f"groups is {groups}, but must be a constant that divides the {features} output channels",
     )
-    parts = (source.shape[0], groups, channels, features // groups, axes, element, has_bias)
-    convolution = Convolution(*parts)
+    convolution = Convolution(
+        source.shape[0], groups, channels, features // groups, axes, element, has_bias
+    )
     for name, found, shape in zip(names, tensors, convolution.operand_shapes, strict=True):
         rules.same_shape(name, found.shape, shape)
         rules.require(found.element is element, f"{name} is {found.element}, but must be {element}")
     _check_result(op.result, convolution, rules)
-    return Convolution(*parts, tuple(rules.deferred))
+    scales = _scales(list(op.operands)[: len(names)]) if element is Element.F32 else ()
+    return replace(convolution, scales=scales, rules=tuple(rules.deferred))
+
+
+def _scale(value: ir.Value) -> float | None:
+    """The step of a tensor that ONNX dequantized with one constant scale."""
+    op = producer(value)
+    if op is None or name_of(op) != "onnx.DequantizeLinear" or len(op.operands) < 2:
+        return None
+    scale, stored = only_element(op.operands[1]), declared(op.operands[0])[1]
+    is_usable = isinstance(scale, float) and _LEAST_SCALE < scale < 1 / _LEAST_SCALE
+    return scale if is_usable and isinstance(stored, Element) and not stored.is_float else None
+
+
+def _scales(operands: list[ir.Value]) -> tuple[float, ...]:
+    source, weight, *bias = map(_scale, operands)
+    if source is None or weight is None:
+        return ()
+    matching = (step for step in bias if step and math.isclose(step, source * weight, rel_tol=1e-6))
+    return (source, weight, *matching)
 
 
 def _tensor(name: str, value: ir.Value, rank: int) -> TensorSpec:

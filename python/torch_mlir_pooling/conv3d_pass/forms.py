@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, tensor
+from torch_mlir.dialects import arith, math, tensor
 
 from ..description.axes import Sliding
 from ..description.elements import Element
@@ -24,22 +24,37 @@ from ..targets.conv3d_tuning import FEATURE_BLOCK, MOST_MATMULS, MOST_WRITTEN_TA
 from .convolution import Convolution
 
 
-def emit_convolution(
-    convolution: Convolution, source: Tensor, weight: Tensor, bias: Tensor | None = None
-) -> Tensor:
-    """Half types are summed in f32, and rounded once."""
-    element = convolution.element
+def emit_convolution(convolution: Convolution, *operands: Tensor) -> Tensor:
+    """Takes the input, the weight and any bias. Half types are summed in f32, and rounded once."""
+    element, scales = convolution.element, convolution.scales
+    # Sums of whole numbers are exact. A rounding error could tip the quantize that follows, and a
+    # deep network turns one such step into several.
+    source, weight, *bias = *map(_in_steps, operands, scales), *operands[len(scales) :]
     is_depthwise = convolution.channels == convolution.features == 1
     sums = (_depthwise if is_depthwise else _matmuls)(convolution, source, weight)
 
     def finish(at: Iteration) -> State:
         total = at.inputs[0]
-        if bias:
+        if len(scales) == 3:
+            total = arith.addf(total, at.inputs[1])
+        if scales:
+            total = arith.mulf(total, constant(scales[0] * scales[1], element))
+        if bias and len(scales) < 3:
             total = arith.addf(total, convert(at.inputs[1], element, element.widened))
         return [convert(total, element.widened, element)]
 
-    inputs = [Input(sums), *([Input(bias, lambda at, _: [at[1]])] if bias else [])]
+    inputs = [Input(sums), *(Input(vector, lambda at, _: [at[1]]) for vector in bias)]
     return tabulate(sums.shape, (0, 1, 2, 3, 4), [element], finish, inputs)[0]
+
+
+def _in_steps(dequantized: Tensor, scale: float) -> Tensor:
+    """The whole numbers that `scale` was multiplied by, as floats."""
+
+    def divide(at: Iteration) -> State:
+        return [math.roundeven(arith.divf(at.inputs[0], constant(scale, Element.F32)))]
+
+    shape, order = dequantized.shape, dequantized.order
+    return tabulate(shape, order, [Element.F32], divide, [Input(dequantized)])[0]
 
 
 def _matmuls(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor:
