@@ -4,6 +4,7 @@ torch-mlir's decompositions keep a graph's values but not its strides, so this c
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch.fx import GraphModule
@@ -59,7 +60,7 @@ def _read(
 
 
 def _addresses(
-    base: torch.Tensor, sizes: Sequence[int], strides: Sequence[int], first: int
+    base: torch.Tensor, sizes: Sequence[int], strides: Sequence[int], first: Any
 ) -> torch.Tensor:
     steps = list(zip(sizes, strides, strict=True))
     if first < 0 or first + sum((size - 1) * stride for size, stride in steps) >= base.numel():
