@@ -16,7 +16,8 @@ class Arguments(dict[str, str]):
         listing = run_stock(["--help-hidden"])[0].decode()
         pass_names = {*OURS, *re.findall(r"(?m)^ {6}--([\w-]+)", listing)}
         valued = {"p", *re.findall(r"(?m)^ {2}--?(?!verify-diag)([\w-]+)[= ]<", listing)}
-        inputs, flags, words, self.answer = [], [], _expanded(argv), b""
+        inputs: list[str] = []
+        flags, words, self.answer = [], _expanded(argv), b""
         for word in words:
             name, has_value, value = word.lstrip("-").partition("=")
             if word in ("-", "--") or not word.startswith("-"):

@@ -12,7 +12,7 @@ from ..toolchain.context import new_context
 from ..toolchain.diagnostics import Diagnostic
 from ..toolchain.dispatches import dispatches_set_aside
 from ..toolchain.files import replacing
-from ..toolchain.mlir_files import ANY_DIALECT, AS_TEXT, parse_source, read_source, run_stock
+from ..toolchain.mlir_files import AS_TEXT, parse_source, read_source, run_stock
 from . import passes
 from .arguments import Arguments
 from .expectations import discrepancies
@@ -28,6 +28,8 @@ _REPRODUCER = '\n{-# external_resources: { mlir_reproducer: { pipeline: "%s" } }
 
 
 class Job:
+    """One command line, from its input file to its output."""
+
     def __init__(self, given: Arguments) -> None:
         self._given, self._source = given, read_source(given.input)
         self._name = "<stdin>" if given.input == "-" else given.input
@@ -82,8 +84,9 @@ class Job:
         for step in stretch:
             roots = [module.operation]
             for anchor in step.anchors[1:]:
-                ops = [op for root in roots for part in root.regions for b in part for op in b]
-                roots = [op.operation for op in ops if anchor in ("any", op.operation.name)]
+                blocks = [block for root in roots for region in root.regions for block in region]
+                inside = [op.operation for block in blocks for op in block]
+                roots = [op for op in inside if anchor in ("any", op.name)]
             self._dump("Before", step, module)
             successes = [step.run(root, self._report) for root in roots]
             self._dump("After", step, module)
@@ -109,8 +112,10 @@ class Job:
 
     def _run_stock(self, data: bytes, stretch: Sequence[Pass], names: str, *more: str) -> bytes:
         # Unknown ops were judged by the parser. As "<stdin>", bytecode would be quoted in errors.
-        arguments = [*self._given.for_stock(names), *more, ANY_DIALECT, "/dev/stdin"]
-        return data and self._relayed(*run_stock(arguments + passes.as_arguments(stretch), data))
+        arguments = [*self._given.for_stock(names), *more, *passes.as_arguments(stretch)]
+        return data and self._relayed(
+            *run_stock([*arguments, "/dev/stdin"], data, any_dialect=True)
+        )
 
     def _dump(self, when: str, step: Pass, module: ir.Module) -> None:
         option = f"mlir-print-ir-{when.lower()}"

@@ -59,7 +59,10 @@ class Pass(NamedTuple):
         if self.name == POOLING:
             lowering = ConvertTorchPoolingToLinalg(strict=_TRUTH[strict], **settings)
             return not lowering.run(root, lambda found, _: report(found))
-        decompose_conv3d(root, on_remark=report) if self.name == CONV3D else write_out_lists(root)
+        if self.name == CONV3D:
+            decompose_conv3d(root, on_remark=report)
+        else:
+            write_out_lists(root)
         return True
 
 

@@ -16,16 +16,18 @@ from .extras import private
 from .iree_dialects import in_generic_form
 
 AS_TEXT = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
-ANY_DIALECT = "--allow-unregistered-dialect"
 _BYTECODE = b"ML\xefR"
 
 
-def run_stock(arguments: Sequence[str], data: bytes = b"") -> tuple[bytes, str]:
+def run_stock(
+    arguments: Sequence[str], data: bytes = b"", any_dialect: bool = False
+) -> tuple[bytes, str]:
     """The output of `torch-mlir-opt`, which is empty after a failure, and its diagnostics."""
     tool = Path(private("torch_mlir._mlir_libs", "__file__")).with_name("torch-mlir-opt")
-    if not data.startswith(_BYTECODE) and re.search(rb'"(util|flow|stream|hal)\.[\w.]+"\(', data):
-        # The tool knows `arith` only once it has met linalg, and IREE's ops may hold it earlier.
-        arguments, data = [ANY_DIALECT, *arguments], b"#_ = #linalg.unary_fn<abs> " + data
+    if any_dialect:
+        # The tool knows `arith` only once it has met linalg, and would take it for an unknown one.
+        prelude = b"" if data.startswith(_BYTECODE) else b"#_ = #linalg.unary_fn<abs> "
+        arguments, data = ["--allow-unregistered-dialect", *arguments], prelude + data
     done = subprocess.run([tool, *arguments], input=data, capture_output=True)
     if done.returncode < 0:
         cause = signal.Signals(-done.returncode).name
@@ -54,7 +56,8 @@ def parse_source(data: bytes, name: str, options: Sequence[str] = ()) -> tuple[b
     if not data.startswith(_BYTECODE):
         # The tool complains of unmet `expected-*` comments even when it is not asked to verify.
         data = in_generic_form(re.sub(rb"(?m)(//[^\"\n]*)expected-", rb"\1", data), name)
-    text, messages = run_stock([*AS_TEXT, *options], data)
+    has_iree_ops = re.search(rb'"(util|flow|stream|hal)\.[\w.]+"\(', data) is not None
+    text, messages = run_stock([*AS_TEXT, *options], data, any_dialect=has_iree_ops)
     # The tool cannot be given a name for what it reads from a pipe, so the name goes in afterwards.
     location = b'loc("%s":' % b"".join(b"\\%02X" % byte for byte in os.fsencode(name))
     return text.replace(b'loc("<stdin>":', location), messages.replace("<stdin>", name)
