@@ -14,8 +14,9 @@ AGREES, REFUSED, PYTORCH_DIFFERS, FAILS = "agrees", "refused", "PyTorch differs"
 
 # What cannot be done, although PyTorch does it: each cause, and the message that names it.
 _CAUSES = {
-    "torch-mlir has no as_strided for a dynamic shape": r"as_strided.* must be static",
-    "a whole graph has no memory in a tensor's gaps": r"as_strided to a tensor that has gaps",
+    "a whole graph has no memory between or around a tensor's elements": (
+        r"as_strided to a tensor that has gaps|outside a tensor with as_strided"
+    ),
     "PyTorch cannot functionalize a write past as_strided": r"as_strided\(\) is non-compositional",
 }
 
