@@ -9,21 +9,21 @@
 // CHECK:      scf.for
 //
 // Each of the window's two rows is two registers, and the rows are added.
-// CHECK:      %[[A:.+]] = llvm.extractvalue {{.*}}vector<8xf32>
-// CHECK:      %[[B:.+]] = llvm.extractvalue {{.*}}vector<8xf32>
-// CHECK:      %[[C:.+]] = llvm.extractvalue {{.*}}vector<8xf32>
-// CHECK:      %[[D:.+]] = llvm.extractvalue {{.*}}vector<8xf32>
+// CHECK:      %[[A:.+]] = "llvm.extractvalue"{{.*}}vector<8xf32>
+// CHECK:      %[[B:.+]] = "llvm.extractvalue"{{.*}}vector<8xf32>
+// CHECK:      %[[C:.+]] = "llvm.extractvalue"{{.*}}vector<8xf32>
+// CHECK:      %[[D:.+]] = "llvm.extractvalue"{{.*}}vector<8xf32>
 // CHECK:      %[[LEFT:.+]] = arith.addf %[[A]], %[[C]]
 // CHECK:      %[[RIGHT:.+]] = arith.addf %[[B]], %[[D]]
 //
 // The even lanes are added to the odd ones, then divided and stored.
-// CHECK:      %[[EVEN:.+]] = vector.shuffle %[[LEFT]], %[[RIGHT]] [0, 2, 4, 6, 8, 10, 12, 14]
-// CHECK:      %[[ODD:.+]] = vector.shuffle %[[LEFT]], %[[RIGHT]] [1, 3, 5, 7, 9, 11, 13, 15]
+// CHECK:      %[[EVEN:.+]] = "vector.shuffle"(%[[LEFT]], %[[RIGHT]]) {{.*}}0, 2, 4, 6, 8, 10, 12, 14>
+// CHECK:      %[[ODD:.+]] = "vector.shuffle"(%[[LEFT]], %[[RIGHT]]) {{.*}}1, 3, 5, 7, 9, 11, 13, 15>
 // CHECK:      %[[SUM:.+]] = arith.addf %[[EVEN]], %[[ODD]]
 // CHECK:      %[[FOUR:.+]] = arith.constant dense<4.000000e+00> : vector<8xf32>
 // CHECK:      %[[MEAN:.+]] = arith.divf %[[SUM]], %[[FOUR]]
-// CHECK:      llvm.insertvalue %[[MEAN]]
-// CHECK-NEXT: llvm.store
+// CHECK:      "llvm.insertvalue"({{.*}}%[[MEAN]])
+// CHECK-NEXT: "llvm.store"
 //
 // CHECK:      func.func @[[ENTRY:mlir_pooling_row_shuffle_[0-9a-f]+]](
 // CHECK:      "stream.dispatch.workgroup.id"

@@ -24,6 +24,7 @@ from torch_mlir_pooling.description.axes import Sliding
 from torch_mlir_pooling.description.elements import Element
 from torch_mlir_pooling.description.pooling import Max, Pooling
 from torch_mlir_pooling.emitters.kernels import scalar
+from torch_mlir_pooling.planner.kernels import plan
 from torch_mlir_pooling.planner.kernels.choice import KERNELS
 from torch_mlir_pooling.planner.kernels.problem import canonical
 
@@ -226,3 +227,14 @@ def test_a_dynamic_kernel_is_compiled_once():
         x = torch.randn(1, 2, 5, width)
         cases.assert_matches(case, compiled(x), cases.expected(case, (x,)))
     assert jit._compile.cache_info().misses == kernels
+
+
+def test_a_row_too_long_to_count_in_32_bits(monkeypatch):
+    # Finding an adaptive window multiplies its number by the length.
+    cases.check(Case("adaptive_avg_pool1d", [1, 2, 100_003], [[30_001]]), "native")
+    # A sliding row of that size would take gigabytes, so the limit is lowered instead.
+    monkeypatch.setattr(plan, "LANE_LIMIT", 50)
+    monkeypatch.setattr(jit, "_compile", functools.cache(jit._compile.__wrapped__))
+    case = Case("avg_pool1d", [2, 3, 99], [3, 2, 1, False, False])
+    assert cases.check(case, "native")[0].strategy == "long-window"
+    assert cases.check(replace(case, dynamic=[2]), "native")[0].strategy == "row-shuffle"

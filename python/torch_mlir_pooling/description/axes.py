@@ -112,6 +112,11 @@ class Axis:
         return None
 
     @property
+    def largest_number(self) -> Size:
+        """A bound on every number that finding a window's taps goes through."""
+        return (self.outputs + 1) * self.length
+
+    @property
     def shared_taps(self) -> int:
         """How many of a window's first taps the window before it usually holds too."""
         return 0
@@ -232,6 +237,11 @@ class Sliding(Axis):
     @property
     def most_advance(self) -> int | None:
         return self.stride if isinstance(self.stride, int) else None
+
+    @property
+    def largest_number(self) -> Size:
+        pads = maximum(self.pad_before, 0) + maximum(self.pad_after, 0)
+        return self.length + pads + self.span + self.stride
 
     @property
     def shared_taps(self) -> int:

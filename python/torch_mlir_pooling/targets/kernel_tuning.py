@@ -14,6 +14,8 @@ class KernelTuning:
     cache_line_bytes: int = 64
     # How far ahead of its loads a kernel asks for memory, beyond the rows of the current window.
     prefetch_bytes: int = 1024
+    # And how far ahead of its stores.
+    result_prefetch_bytes: int = 2048
     most_rows_ahead: int = 16
     most_positions_ahead: int = 4
 

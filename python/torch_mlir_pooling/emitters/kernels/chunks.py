@@ -38,7 +38,7 @@ class ChunkedRows:
         self._axis = call.pooling.gathering_axes[-1]
         self._any_order = LargestAndIndexInAnyOrder(call.pooling)
         # Combines and finishes what `pooled` gives.
-        self.reducer: Reducer = self._any_order if call.pooling.has_indices else call.reducer
+        self._reducer: Reducer = self._any_order if call.pooling.has_indices else call.reducer
         self._guarded = {
             run.first: call.guarded_source(run.columns[-1] + call.lanes)
             for run in chunking.runs
@@ -62,9 +62,8 @@ class ChunkedRows:
                 repeat(first, last, lambda number: body(Chunk(plane, run, number)))
 
         runs = self._chunking.runs
-        for run, end in zip(
-            runs, [*(r.first for r in runs[1:]), self._chunking.chunks], strict=True
-        ):
+        ends = [*(run.first for run in runs[1:]), self._chunking.chunks]
+        for run, end in zip(runs, ends, strict=True):
             within(run, end)
 
     def each_backwards(self, plane: Size, body: Callable[[Chunk], None]) -> None:
@@ -107,11 +106,11 @@ class ChunkedRows:
             ]
         if self._chunking.masked:
             loaded = [self._masked(chunk, *pair) for pair in zip(loaded, columns, strict=True)]
-        return shuffled(loaded, chunk.run.steps, self.reducer, lanes)
+        return shuffled(loaded, chunk.run.steps, self._reducer, lanes)
 
     def _with_columns(self, state: State, first_row: Sequence[Size], start: Size) -> State:
         """Complete the indices of a register whose first lane is at column `start`."""
-        kind, lanes = self.reducer.accumulators[1], self._lanes
+        kind, lanes = self._reducer.accumulators[1], self._lanes
         lowest = flatten((*first_row, 0), self._call.pooling.lengths)
         # An index is still -1 if no tap beat the identity.
         rows = arith.maxsi(state[1], as_element(lowest, kind, lanes))
@@ -129,17 +128,16 @@ class ChunkedRows:
             not self._axis.leaves_back
             or here < let(minimum(self._axis.length - chunk.origin, beyond)),
         )
-        return keep(inside, state, self.reducer.identity(self._lanes))
+        return keep(inside, state, self._reducer.identity(self._lanes))
 
     def store(self, chunk: Chunk, row: Shape, registers: Registers) -> None:
         """Finish the states of this chunk of a result row, and store them."""
         call, lanes, most = self._call, self._lanes, chunk.run.results
         start, columns = chunk.number * self._chunking.block, self.result_columns(chunk)
-        results = [
-            result + call.result_offset((chunk.plane, *row, start)) for result in call.results
-        ]
+        offset = let(call.result_offset((chunk.plane, *row, start)))
+        results = [result + offset for result in call.results]
         finished = [
-            self.reducer.finish(state, (*row, counting(start + column, lanes)))
+            self._reducer.finish(state, (*row, counting(start + column, lanes)))
             for column, state in zip(columns, registers, strict=True)
         ]
 
@@ -155,6 +153,7 @@ class ChunkedRows:
             for result, staged in zip(results, self._staging, strict=True):
                 result.copy_from(staged, self._axis.outputs - start)
 
+        call.prefetch_results(offset, most)
         # Whole registers may run into the next rows, as long as this call writes those later.
-        room = call.result_end(chunk.plane) - call.result_offset((chunk.plane, *row, start))
+        room = call.result_end(chunk.plane) - offset
         branch(not self._chunking.masked or room >= most, lambda: into(results), through_staging)

@@ -19,6 +19,7 @@ from ...planner.kernels.scalar import ScalarPlan
 from ...planner.kernels.scatter import ScatterPlan
 from ...planner.kernels.small_plane import SmallPlanePlan
 from ..arithmetic import constant
+from ..control import branch
 from ..indexing import as_size, let
 from . import (
     channels_last,
@@ -55,14 +56,22 @@ def generate(plan: KernelPlan) -> ir.Module:
         kernel, arguments = convention.declare(plan.problem.symbols)
     with ir.InsertionPoint(kernel.entry_block):
         plan = substitute(plan, dict(enumerate(map(as_size, arguments.sizes))))
-        invocation = _invocation(plan, arguments)
-        invocation.status.store(constant(convention.SUCCEEDED, Element.I32))
-        _EMITTERS[type(plan)](plan, invocation)
-        func.ReturnOp([invocation.status.load()])
+        status = Buffer.on_stack(1, Element.I32)
+        status.store(constant(convention.SUCCEEDED, Element.I32))
+
+        def emit(chosen: KernelPlan) -> None:
+            _EMITTERS[type(chosen)](chosen, _invocation(chosen, arguments, status))
+
+        if plan.fallback:
+            applies, fallback = plan.fallback
+            branch(applies, lambda: emit(plan), lambda: emit(fallback))
+        else:
+            emit(plan)
+        func.ReturnOp([status.load()])
     return module
 
 
-def _invocation(plan: KernelPlan, arguments: convention.Arguments) -> Invocation:
+def _invocation(plan: KernelPlan, arguments: convention.Arguments, status: Buffer) -> Invocation:
     pooling, buffers = plan.problem.pooling, arguments.buffers
     share, shares = as_size(arguments.share), as_size(arguments.shares)
     each, spare = let(plan.work.units // shares), let(plan.work.units % shares)
@@ -80,7 +89,7 @@ def _invocation(plan: KernelPlan, arguments: convention.Arguments) -> Invocation
             map(Buffer, (buffers.result, buffers.result_indices), pooling.result_elements)
         ),
         scratch=arguments.scratch,
-        status=Buffer.on_stack(1, Element.I32),
+        status=status,
         first=first,
         last=last,
     )

@@ -88,6 +88,13 @@ class Invocation:
         for line in range(0, count, self.reading.line):
             (self.source + (offset + self.reading.ahead + line)).prefetch()
 
+    def prefetch_results(self, offset: Size, count: int) -> None:
+        """Ask for the memory of later results, when `count` of them are stored at `offset`."""
+        for result in self.results:
+            line = self.reading.line * self.source.element.bits // result.element.bits
+            for start in range(0, count, line):
+                (result + (offset + self.reading.results_ahead + start)).prefetch()
+
     def fold(
         self,
         reducer: Reducer,

@@ -24,6 +24,8 @@ class Segment:
 
 
 class Line:
+    """Made at the start of a kernel, since it takes memory on the stack."""
+
     def __init__(self, plan: LineBufferPlan, call: Invocation) -> None:
         self.plan, self.call = plan, call
         self.values = Buffer(call.scratch, call.reducer.accumulators[0])

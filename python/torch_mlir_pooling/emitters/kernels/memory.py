@@ -46,7 +46,7 @@ class Buffer:
 
     @staticmethod
     def on_stack(count: Size, element: Element) -> Buffer:
-        """For a function's entry block, since the memory is freed only when it returns."""
+        """Not for use in a loop, since the memory is freed only when the function returns."""
         # A vector is aligned to its size.
         lines = as_element(ceil_div(count * element.bits // 8, _ALIGNMENT), Element.I64)
         return Buffer(llvm.alloca(pointer_type(), lines, type_of(Element.I8, _ALIGNMENT)), element)

@@ -1,7 +1,10 @@
 """Which kernel to emit for a problem."""
 
+from dataclasses import replace
+
 from ...description.elements import Element
 from ...description.pooling import Max, Scatter
+from ...description.sizes import provably
 from ...errors import InputError
 from ...targets.kernel_tuning import KernelTuning
 from .channels_last import ChannelsLastPlan
@@ -46,7 +49,12 @@ def plan_kernel(problem: Problem, tuning: KernelTuning, forced: str | None = Non
         return ScalarPlan.attempt(setting)
     kernels = [FORCEABLE[forced]] if forced else []
     kernels += [kernel for kernel in _IN_ORDER if kernel.pays(setting)]
-    return next(plan for kernel in kernels if (plan := kernel.attempt(setting)))
+    fits = setting.divisors_fit_lanes
+    kernels = [kernel for kernel in kernels if not (kernel.spans_windows and fits is False)]
+    plan = next(plan for kernel in kernels if (plan := kernel.attempt(setting)))
+    if plan.spans_windows and not provably(fits):
+        return replace(plan, fallback=(fits, ScalarPlan.attempt(setting)))
+    return plan
 
 
 def reported_name(plan: KernelPlan, forced: str | None) -> str:

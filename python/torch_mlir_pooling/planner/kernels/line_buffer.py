@@ -62,6 +62,7 @@ class LineBufferPlan(KernelPlan):
     name = "line-buffer"
     alias = "lines"
     reason = "the windows of a row share a line of partial results"
+    spans_windows = True
 
     block: int
     # The elements of scratch that each line takes, and that one step of a pass over it computes.

@@ -4,14 +4,28 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 from ...description.axes import Axis
 from ...description.pooling import Max, Pooling, Scatter, most_taps
-from ...description.sizes import Shape, Size, equal, maximum, minimum, product, provably, select
+from ...description.sizes import (
+    Condition,
+    Shape,
+    Size,
+    equal,
+    maximum,
+    minimum,
+    product,
+    provably,
+    select,
+    symbol,
+)
 from ...targets.kernel_tuning import KernelTuning
 from .problem import Problem
+
+# A lane counts in 32 signed bits, and the lanes past a row's end need some room too.
+LANE_LIMIT = 2**30
 
 
 @dataclass(frozen=True)
@@ -41,9 +55,10 @@ class Reading:
 
     lanes: int
     unrolled: bool = False
-    # How many elements ahead of a load it prefetches, a cache line of `line` elements at a time.
+    # It prefetches so many elements ahead of a load, and of a store. A cache line holds `line`.
     ahead: Size = 0
     line: int = 1
+    results_ahead: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,10 +67,14 @@ class KernelPlan(ABC):
     # The name that the first release gave the kernel, which can still be forced.
     alias: ClassVar[str]
     reason: ClassVar[str]
+    # Whether the lanes of a vector may lie in different windows of a row.
+    spans_windows: ClassVar[bool] = False
 
     problem: Problem
     work: Work
     reading: Reading
+    # The plan that takes over whenever this condition on the run-time sizes fails.
+    fallback: tuple[Condition, KernelPlan] | None = field(default=None, kw_only=True)
 
     @classmethod
     @abstractmethod
@@ -118,6 +137,16 @@ class Setting:
     def result_extents(self) -> Shape:
         return self.pooling.result_shape[1:]
 
+    @property
+    def divisors_fit_lanes(self) -> Condition:
+        """Whether 32 bits a lane can work out the divisors of neighbouring windows of a row."""
+        row, average = self.pooling.axes[-1], self.pooling.average
+        if self.channels != 1 or average is None or average.divisor is not None:
+            return True
+        if isinstance(row.counted(symbol("any window"), average.count_padding), int):
+            return True
+        return row.largest_number < LANE_LIMIT
+
     def work(self, grid: Shape, scratch_bytes: Size = 0, block: int = 1) -> Work:
         """The work of a kernel with this grid, whose outermost real loop threads may share.
 
@@ -137,11 +166,8 @@ class Setting:
 
     def reading(self, folded: Sequence[Axis]) -> Reading:
         """For a kernel that combines a vector from each tap of the `folded` axes."""
-        tuning, axes, size = (
-            self.tuning,
-            self.pooling.gathering_axes,
-            self.pooling.element.bits // 8,
-        )
+        tuning, axes = self.tuning, self.pooling.gathering_axes
+        size = self.pooling.element.bits // 8
         # The hardware does not look far enough ahead when several short rows are read in turn.
         ahead: Size = tuning.prefetch_bytes // size
         if self.channels != 1:
@@ -151,7 +177,13 @@ class Setting:
         elif len(axes) > 1:
             ahead += min(axes[-2].most_taps or 1, tuning.most_rows_ahead) * axes[-1].length
         unrolled = most_taps(folded) <= tuning.unrolled_taps
-        return Reading(self.lanes, unrolled, ahead, tuning.cache_line_bytes // size)
+        return Reading(
+            self.lanes,
+            unrolled,
+            ahead,
+            tuning.cache_line_bytes // size,
+            tuning.result_prefetch_bytes // size,
+        )
 
 
 def power_of_two_from(number: int) -> int:

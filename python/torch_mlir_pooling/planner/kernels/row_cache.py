@@ -27,6 +27,7 @@ class RowCachePlan(KernelPlan):
     name = "row-cache"
     alias = "bands"
     reason = "many windows share each source row, which is pooled once"
+    spans_windows = True
 
     along_row: Chunking | ChannelGroups
     block: Block

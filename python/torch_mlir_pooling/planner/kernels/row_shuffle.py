@@ -15,6 +15,7 @@ class RowShufflePlan(KernelPlan):
     name = "row-shuffle"
     alias = "rows"
     reason = "a few registers hold the windows of a block of the row"
+    spans_windows = True
 
     chunking: Chunking
 
