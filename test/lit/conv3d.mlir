@@ -8,9 +8,9 @@
 !clip = !torch.vtensor<[?,4,8,6,6],f32>
 !filters = !torch.vtensor<[32,4,3,3,3],f32>
 
-// The rows hold the taps of 10 padded planes, and each depth tap multiplies 8 of those planes.
+// Each row holds 36 taps, padded to 40. There are 10 planes of rows, and a depth tap reads 8.
 // CHECK-LABEL: @dense(
-// CHECK: tensor.extract_slice %[[ROWS:[a-z0-9_]+]][0, 0, 0, 0] {{.*}} tensor<?x1x360x36xf32> to tensor<?x1x288x36xf32>
+// CHECK: tensor.extract_slice %[[ROWS:[a-z0-9_]+]][0, 0, 0, 0] {{.*}} tensor<?x1x360x40xf32> to tensor<?x1x288x40xf32>
 // CHECK: "reduction"
 // CHECK: tensor.extract_slice %[[ROWS]][0, 0, 36, 0]
 // CHECK: "reduction"
