@@ -42,7 +42,15 @@ def shell(script):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/using.md", "docs/onnx.md", "docs/builder.md", "docs/pytorch.md"]
+    "page",
+    [
+        "README.md",
+        "docs/using.md",
+        "docs/onnx.md",
+        "docs/builder.md",
+        "docs/pytorch.md",
+        "docs/conv3d.md",
+    ],
 )
 def test_python_examples(page):
     examples, namespace = blocks(page, "python"), {}
