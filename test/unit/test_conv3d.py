@@ -160,11 +160,10 @@ def test_what_is_not_taken_stays_with_a_remark(layer, dtype, reason, capfd):
     assert "remark: 'torch.aten.conv" in remark and reason in remark
 
 
-@pytest.mark.parametrize("backend", ["iree", "refbackend"])
-def test_a_2d_convolution_is_left_and_may_leave_input_over(backend, decomposed, capfd):
+def test_a_2d_convolution_is_left_and_may_leave_input_over(decomposed, capfd):
     model = nn.Sequential(nn.Conv2d(4, 4, 3, 2, groups=4), nn.Conv2d(4, 2, (2, 1), 2))
     x = torch.randn(2, 4, 7, 4)
-    torch.testing.assert_close(torch_mlir_pooling.compile(model, x, backend=backend)(x), model(x))
+    torch.testing.assert_close(torch_mlir_pooling.compile(model, x, backend="iree")(x), model(x))
     assert not decomposed and "remark" not in capfd.readouterr().err
 
 

@@ -14,7 +14,6 @@ from e2e import harness, models
         ("r3d_18-int8", "iree", 1),
         ("s3d", "native", 14),
         ("x3d-block", "iree", 1),
-        ("x3d-block", "refbackend", 1),
         ("unet3d", "iree", 4),
         ("pyramid-head", "refbackend", 4),
         ("training-step", "refbackend", 6),

@@ -201,8 +201,12 @@ def _onnx_windows(
     stated = attributes["kernel_shape"]
     rules.require(stated == kernel, f"kernel_shape is {stated}, but the weight's is {kernel}")
     axes = onnx.windows(onnx.Node("Conv", (), attributes), lengths, rules)
-    # Where SAME padding leaves input over, a pooling moves inwards and a convolution does not.
-    clamped = (
-        axis.padded(maximum(axis.pad_before, 0), maximum(axis.pad_after, 0)) for axis in axes
+    # Unlike a pooling's, these windows never overhang, and SAME padding never moves them inwards.
+    plain = tuple(
+        Sliding(a.length, a.kernel, a.stride, a.dilation).padded(
+            maximum(a.pad_before, 0), maximum(a.pad_after, 0)
+        )
+        for a in axes
     )
-    return tuple(clamped), attributes.get("group", 1)
+    rules.windows_fit(plain)
+    return plain, attributes.get("group", 1)

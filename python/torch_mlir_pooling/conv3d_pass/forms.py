@@ -1,8 +1,4 @@
-"""A 3-D convolution as a sum over its depth taps: of matmuls, or of depthwise 2-D convolutions.
-
-Shapes are written with N for the batch, G for the groups, C and F for the channels and features of
-one group, and D, H and W for the spatial axes.
-"""
+"""The IR of a 3-D convolution: a matmul for each depth tap or, if depthwise, a weighted sum."""
 
 import itertools
 from collections.abc import Sequence
@@ -94,7 +90,7 @@ def _matmuls(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor
 
 
 def _gathered(source: Tensor, axes: Sequence[Sliding], element: Element) -> Tensor:
-    """From N,G,C,D,H,W with C last in memory, a row of taps and channels for each window."""
+    """A row of taps and channels for each window, from groups whose channels lie last in memory."""
     batch, groups, channels = source.shape[:3]
     outputs, kernel = [axis.outputs for axis in axes], [axis.kernel for axis in axes]
     rows = (batch, groups, product(outputs), product(kernel) * channels)
