@@ -5,7 +5,7 @@
 // For a GPU each result gathers its own taps, so that there is one launch and no padded copy.
 
 // CHECK-LABEL: @average_3d(
-// CHECK: %[[X:.*]] = torch_c.to_builtin_tensor
+// CHECK: %[[X:.*]] = tensor.reshape
 // CHECK: linalg.generic
 // CHECK-SAME: ["parallel", "parallel", "parallel", "parallel", "parallel"]} outs(%{{.*}} : tensor<1x2x4x4x4xf32>)
 // CHECK-COUNT-27: tensor.extract %[[X]]

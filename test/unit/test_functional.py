@@ -258,3 +258,17 @@ def test_a_size_that_keeps_coming_back_gets_its_own_kernel(kernels, monkeypatch)
         x = torch.randn(1, 2, 5, width)
         assert_close(ours.max_pool2d(x, 2), theirs.max_pool2d(x, 2))
     assert len(kernels) == 6
+
+
+def test_an_input_may_be_written_before_the_backward_pass():
+    def gradient(pools):
+        x = torch.arange(96.0).view(2, 3, 4, 4).requires_grad_()
+        values, indices = pools.max_pool2d(x, 2, return_indices=True)
+        unpooled = pools.max_unpool2d(values, indices, 2)
+        mean = pools.adaptive_avg_pool2d(values, 1)
+        values.add_(1)
+        return torch.autograd.grad(unpooled.sum() + mean.sum(), x)[0]
+
+    with ours.watch_fallbacks() as fallbacks:
+        assert torch.equal(gradient(ours), gradient(theirs))
+    assert not fallbacks

@@ -10,6 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from e2e import cases
+from e2e.backends import compile_on
 from e2e.cases import Case
 from e2e.torch_ir import call_text, parse
 from torch_mlir_pooling import lower_pooling
@@ -177,3 +178,15 @@ def test_the_cost_grows_no_faster_than_the_input(windows, operation):
         for length in (500, 5000)
     )
     assert cost(long) <= 10.1 * cost(short)
+
+
+def test_a_gather_from_a_strided_slice_compiles_on_iree():
+    class Sliced(torch.nn.Module):
+        def forward(self, x):
+            pooled = torch.nn.functional.max_pool2d(x[..., ::2], 3, 2, 1, return_indices=True)
+            return *pooled, torch.nn.functional.adaptive_avg_pool2d(x[..., 1::2], 3)
+
+    x = torch.randn(2, 4, 6, 8)
+    compiled = compile_on("iree-linalg", Sliced(), (x,))
+    assert [entry.strategy for entry in compiled.report] == ["gather", "gather"]
+    torch.testing.assert_close(compiled(x), Sliced()(x))

@@ -34,6 +34,8 @@ class NativePooling(torch.autograd.Function):
         tensors: dict[str, torch.Tensor] = {}
         for parameter, value in zip(aten.OPS[name][0].parameters, (first, *rest), strict=False):
             (tensors if isinstance(value, torch.Tensor) else ctx.constants)[parameter] = value
+        # Only its shape and strides are needed, so the caller stays free to write to it.
+        tensors[next(iter(tensors))] = first.data
         if len(results) == 2:
             tensors["indices"] = results[1]
         ctx.tensor_names = tuple(tensors)

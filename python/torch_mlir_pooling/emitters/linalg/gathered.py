@@ -42,7 +42,8 @@ def emit_loops(reduction: Reduction) -> list[Tensor]:
 def emit_gather(reduction: Reduction) -> list[Tensor]:
     """Each result reads every tap at a clamped position, and ignores those that are not real."""
     reducer = reduction.reducer
-    readers = [source.at for source in reduction.sources]
+    # IREE fails if it fuses a strided slice into a gather, and the pool's input may be one.
+    readers = [source.reader() if reduction.is_first else source.at for source in reduction.sources]
 
     def taps(axis: Axis, output: Size) -> list[tuple[Size, Condition]]:
         found = [axis.tap(output, number) for number in range(axis.most_taps or 0)]

@@ -75,7 +75,7 @@ class Tensor:
         return Tensor(view, (1, *self.shape), (0, *(dimension + 1 for dimension in self.order)))
 
     def reader(self) -> Callable[[Sequence[Size]], ir.Value]:
-        """Like `at`, for use inside loops.
+        """Like `at`, but IREE cannot fuse the tensor's producer into the reader.
 
         IREE clones a widening producer into the dispatch that extracts from it. Under a loop it
         cannot fuse the two, and overflows the stack.
