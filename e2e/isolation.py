@@ -23,6 +23,8 @@ class Crash:
 
 
 def _work(function: Callable, trials: list, pipe) -> None:
+    # Tracing makes so many objects that the default collections take a tenth of the time.
+    gc.set_threshold(50_000)
     for trial in trials:
         signal.alarm(_SECONDS_PER_TRIAL)
         pipe.send(function(trial))

@@ -17,8 +17,8 @@ from .judging import AGREES, FAILS, PYTORCH_DIFFERS, REFUSED, Verdict
 from .routes import ROUTES
 from .trials import Trial
 
-# A worker is replaced after this many programs, since PyTorch's compilers keep what they trace.
-_PER_PROCESS = 400
+# A long-lived worker uses its kernels again, but PyTorch's compilers keep what they have traced.
+_PER_PROCESS = 800
 
 
 def _parse() -> argparse.Namespace:
