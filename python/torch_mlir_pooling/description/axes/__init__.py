@@ -1,0 +1,19 @@
+"""How the windows lie along one spatial axis. Every kind answers the questions of `Axis`."""
+
+from .axis import Axis, Period, Taps
+from .indexed import Indexed, Neighbourhood
+from .sliding import Sliding, whole
+from .uneven import Adaptive, Fractional, adaptive
+
+__all__ = [
+    "Adaptive",
+    "Axis",
+    "Fractional",
+    "Indexed",
+    "Neighbourhood",
+    "Period",
+    "Sliding",
+    "Taps",
+    "adaptive",
+    "whole",
+]
