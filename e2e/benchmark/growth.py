@@ -39,6 +39,8 @@ def pairs() -> list[tuple[Case, Case]]:
         arguments, types = _FAMILIES[family]
         ranks = itertools.cycle([2, 3] if channels_last or "fractional" in family else [2, 3, 1])
         for dtype, rank in zip(_FLOATS if form else types, ranks, strict=False):
+            if rank == 1 and dtype in _INTEGERS:
+                rank = 2  # PyTorch has no 1-D maximum of integers.
             name = f"{family}{form}{', channels last' * channels_last}/{dtype}"
             case = Case(f"{family}{rank}d", [], dtype=dtype, channels_last=channels_last, name=name)
             case = replace(case, **_FORMS[form])

@@ -67,7 +67,9 @@ class Draft:
     def finish(self) -> Program:
         """Return every value that nothing reads, so that no line is dead, and a few others."""
         names = [n for n in self._names[1:] if n in self._unused or self.chance(0.25)]
-        self.program.outputs = [Output(n, self.is_exact(n), n in self._pooled) for n in names]
+        # An op with nothing to do returns the tensor that it was given, and export leaves it out.
+        pooled = {id(self[name]) for name in self._pooled}
+        self.program.outputs = [Output(n, self.is_exact(n), id(self[n]) in pooled) for n in names]
         return self.program
 
     def _note_precision(self, tensor: torch.Tensor) -> None:
