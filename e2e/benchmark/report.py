@@ -87,7 +87,7 @@ def _drawn_layers(part: dict) -> str:
         [case.name, case.op, "x".join(map(str, case.shape)), f"`{json.dumps(case.args)[1:-1]}`"]
         for case in layers
     ]
-    table = markdown(["model", "op", "input", "arguments"], lines)
+    table = markdown(["model", "op", "input", "arguments"], lines, numeric=False)
     return f"The seed {part['seed']} draws these layers.\n\n{table}"
 
 
