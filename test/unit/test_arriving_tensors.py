@@ -190,6 +190,7 @@ def test_results_and_gradients_have_the_strides_of_eager():
             functional.adaptive_avg_pool3d(clip, 3),
             functional.adaptive_avg_pool3d(clip, 1),
             functional.adaptive_max_pool3d(clip, 3),
+            functional.max_pool3d(clip[0], 2),
             functional.max_unpool3d(values, indices, 2),
             functional.avg_pool1d(image[..., 0], 3, 2, 1, True, False),
             functional.max_pool1d(image[..., 0].detach(), 2),

@@ -86,7 +86,7 @@ def _trace(
     traced = aten_op(call.name)(source.float() if call.requantization else source, *rest)
     shape = as_tuple(traced)[0].shape
     layout = layout_for(call.name, pooling, values[call.input_slot], keeps_format=False)
-    strides = dense_strides(shape, layout.in_results)
+    strides = dense_strides(shape, layout.in_results, layout.channels)
     return [
         source.new_empty_strided(shape, strides, dtype=dtype_of(element))
         for element in pooling.result_elements

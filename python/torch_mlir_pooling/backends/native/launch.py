@@ -59,14 +59,16 @@ def bind(
     kernel, sizes = kernel_of(call.describe().pooling, layout, strategy)
     launch = kernel.bind(substitute(sizes, known))
     source_slot, *other_slots = (dict(call.tensors)[position] for position in match.operands)
-    read_source = _reader(values, source_slot, layout.in_kernel, context)
+    read_source = _reader(values, source_slot, layout.in_kernel, layout.channels, context)
     # Indices lie like the values that they go with, and fractional samples have no layout.
     others_last = layout.in_kernel and pooling.is_backward
-    read_other = _reader(values, other_slots[0], others_last, context) if other_slots else None
+    read_other = None
+    if other_slots:
+        read_other = _reader(values, other_slots[0], others_last, layout.channels, context)
 
     shape: Any = pooling.result_shape
-    strides = dense_strides(shape, layout.in_kernel)
-    wanted_strides = dense_strides(shape, layout.in_results)
+    strides = dense_strides(shape, layout.in_kernel, layout.channels)
+    wanted_strides = dense_strides(shape, layout.in_results, layout.channels)
     must_rearrange = not same_addresses(shape, strides, wanted_strides)
     new_result, *new_indices = (
         _allocator(shape, strides if must_rearrange else wanted_strides, dtype_of(element))
@@ -102,11 +104,11 @@ def bind(
 
 
 def _reader(
-    values: Sequence[Any], slot: int, channels_last: bool, context: str
+    values: Sequence[Any], slot: int, channels_last: bool, channels: int, context: str
 ) -> Callable[[Sequence[Any]], torch.Tensor]:
     """A function that gives the tensor in `slot` without gaps, in the kernel's layout."""
     shape, strides, width = values[slot].shape, values[slot].stride(), values[slot].itemsize
-    dense = dense_strides(shape, channels_last)
+    dense = dense_strides(shape, channels_last, channels)
     is_dense = same_addresses(shape, strides, dense)
     reach = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     is_empty = 0 in shape

@@ -23,10 +23,18 @@ class Layout:
 
     in_kernel: bool
     in_results: bool
+    # The dimension of the channels, which is the first if there is no batch.
+    channels: int = 1
 
 
 def layout_for(name: str, pooling: Pooling, input: torch.Tensor, keeps_format: bool) -> Layout:
     """PyTorch's layout for the op's results or, with `keeps_format`, that of the input."""
+    if name in ("max_pool3d", "max_pool3d_with_indices") and input.dim() == 4:
+        # No other op follows the format of an input that has no batch.
+        batched = input.unsqueeze(0)
+        is_last = batched.is_contiguous(memory_format=torch.channels_last_3d)
+        follows = is_last and not batched.is_contiguous()
+        return Layout(follows, follows, channels=0)
     if len(pooling.batch) != 2:
         return Layout(False, False)
     # PyTorch runs a 1-D pool as a 2-D one of height 1.
@@ -40,11 +48,11 @@ def layout_for(name: str, pooling: Pooling, input: torch.Tensor, keeps_format: b
     return Layout(in_results if pooling.is_backward else in_input, in_results)
 
 
-def dense_strides(shape: Sequence[Any], channels_last: bool) -> tuple[Any, ...]:
+def dense_strides(shape: Sequence[Any], channels_last: bool, channels: int) -> tuple[Any, ...]:
     """The strides of a tensor without gaps. Its sizes may be symbolic."""
     dimensions = list(range(len(shape)))
     if channels_last:
-        dimensions.append(dimensions.pop(1))
+        dimensions.append(dimensions.pop(channels))
     strides, step = list(shape), 1
     for dimension in reversed(dimensions):
         strides[dimension] = step
