@@ -41,7 +41,7 @@ def rows_of(part: str, seed: int) -> list[Row]:
         case "listed":
             return [_row(case, CONTENDERS) for case in listed]
         case "second":
-            return [_row(case, CONTENDERS) for case in read_cases("unseen")]
+            return [_row(case, CONTENDERS) for case in read_cases("second")]
         case "drawn":
             return [_row(case, CONTENDERS) for case in drawn.draw(seed, _DRAWN_ROWS)]
         case "nan":

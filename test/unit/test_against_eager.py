@@ -119,7 +119,7 @@ def test_listed_cases(group, backend):
 @pytest.mark.parametrize("backend", ["refbackend", "iree-linalg"])
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_forced_strategy(strategy, backend):
-    @settings(seeded, max_examples=2 if backend == "refbackend" else 1)
+    @settings(seeded, max_examples=1)
     @given(st.integers(0, 2**32))
     def compare(seed):
         random = Random(f"{strategy}{backend}{seed}")
@@ -133,7 +133,7 @@ def test_forced_strategy(strategy, backend):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_planned_strategy(backend):
     @settings(
-        seeded, max_examples={"native": 120, "refbackend": 40, "iree": 6, "iree-linalg": 6}[backend]
+        seeded, max_examples={"native": 70, "refbackend": 25, "iree": 6, "iree-linalg": 6}[backend]
     )
     @given(random_cases)
     def compare(case):

@@ -24,7 +24,7 @@ def blocks(page, language):
 
 def table(page):
     """The rows whose first cell is code, by that code."""
-    rows = re.findall(r"(?m)^\| `([\w.]+)[^|]*\|(.*)", (ROOT / page).read_text())
+    rows = re.findall(r"(?m)^\| `([\w.-]+)[^|]*\|(.*)", (ROOT / page).read_text())
     return {name: [cell.strip() for cell in rest.split("|")] for name, rest in rows}
 
 
@@ -92,11 +92,14 @@ def test_the_table_of_ops():
 
 
 def test_the_public_names_are_listed():
-    submodules = {name: getattr(torch_mlir_pooling, name) for name in ("builder", "fx", "onnx")}
     nested = {
-        f"{name}.{public}" for name, module in submodules.items() for public in module.__all__
+        re.sub(r"\dd", "Nd", f"{name}.{public}")
+        for name in ("builder", "functional", "fx", "onnx")
+        for public in getattr(torch_mlir_pooling, name).__all__
     }
-    assert set(table("docs/api.md")) == nested | set(torch_mlir_pooling.__all__)
+    first_cells = re.findall(r"(?m)^\| (`[^|]*)", (ROOT / "docs/api.md").read_text())
+    listed = {name for cell in first_cells for name in re.findall(r"`(\w[\w.]*)", cell)}
+    assert listed == nested | set(torch_mlir_pooling.__all__)
 
 
 def test_the_strategies_are_listed():

@@ -9,7 +9,7 @@ from e2e import harness, models
     ("name", "backend", "ops"),
     [
         ("r3d_18", "iree", 1),
-        ("r3d_18-decomposed", "refbackend", 1),
+        ("r3d_18-decomposed", "native", 1),
         ("r3d_18-dynamic", "native", 1),
         ("r3d_18-int8", "iree", 1),
         ("s3d", "native", 14),

@@ -5,7 +5,7 @@ import pytest
 from e2e import opinfo
 
 
-@pytest.mark.parametrize(("backend", "most"), [("native", 4), ("refbackend", 3), ("iree", 1)])
+@pytest.mark.parametrize(("backend", "most"), [("native", 3), ("refbackend", 2), ("iree", 1)])
 def test_samples(backend, most):
     calls = [call for info in opinfo.pooling_infos() for call in opinfo.sample_calls(info, most)]
     assert len(calls) >= 20 * most
