@@ -19,7 +19,7 @@ from e2e.backends import BACKENDS, VECTOR_BITS, compile_on, vector_width
 from e2e.cases import Case
 from e2e.kernel_cases import KERNEL_CASES
 from torch_mlir_pooling.backends import runtime
-from torch_mlir_pooling.backends.native import jit, launch
+from torch_mlir_pooling.backends.native import jit, large_results, launch
 from torch_mlir_pooling.description.axes import Sliding
 from torch_mlir_pooling.description.elements import Element
 from torch_mlir_pooling.description.pooling import Max, Pooling
@@ -206,6 +206,22 @@ def test_the_memory_format_is_kept_without_a_copy(shape):
         ]
         wanted = cases.function(case)(x)
         assert torch.equal(found, wanted) and found.stride() == wanted.stride()
+
+
+def test_the_memory_of_a_large_result_is_used_again_only_when_it_is_free(monkeypatch):
+    x = torch.randn(1, 8, 1024, 1025)
+    compiled = torch_mlir_pooling.compile(torch.nn.MaxPool2d((1, 2), 1), x)
+    wanted = torch.maximum(x[..., 1:], x[..., :-1])
+    view = compiled(x)[0].numpy()
+    address = view.ctypes.data
+    other = compiled(-x)
+    assert other.data_ptr() != address and np.array_equal(view, wanted[0])
+    del view
+    again = compiled(x)
+    assert again.data_ptr() == address and torch.equal(again, wanted)
+    monkeypatch.setattr(large_results, "MOST_KEPT_BYTES", 0)
+    del again
+    assert not large_results._spare
 
 
 def test_equal_work_shares_a_kernel():

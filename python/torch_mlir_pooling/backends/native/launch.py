@@ -15,6 +15,7 @@ from ...planner.kernels.problem import canonical
 from .. import runtime
 from .calls import Call, Sizes, dtype_of
 from .jit import Kernel, kernel_for
+from .large_results import allocate_large, is_large
 from .layouts import Layout, dense_strides, layout_for, same_addresses
 from .torch_internals import allocate, is_profiling
 
@@ -130,7 +131,8 @@ def _reader(
 def _allocator(
     shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
 ) -> Callable[[], torch.Tensor]:
-    return functools.partial(allocate, shape, strides, dtype)
+    function = allocate_large if is_large(shape, dtype) else allocate
+    return functools.partial(function, shape, strides, dtype)
 
 
 def _copy(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
