@@ -57,6 +57,12 @@ class KernelTuning:
     # The lanes of a load of bytes that are added up at once, in a long window and at its end.
     byte_sum_lanes: tuple[int, int] = (256, 64)
 
+    # A scatter of a half type sums a band of this size at a time, or larger ones if there would be
+    # too many. It finds a band's values among so many sections of the source.
+    band_bytes: int = 256 * 1024
+    most_bands: int = 32
+    band_sections: int = 256
+
     # Waking a thread takes about as long as pooling this many elements.
     elements_per_share: int = 16384
     # Threads never share a plane smaller than this, which keeps the bounds of its loops constant.

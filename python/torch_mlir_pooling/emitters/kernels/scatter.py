@@ -1,120 +1,97 @@
 """Scatters. One thread owns some channels of a plane, and takes their values in order."""
 
-from torch_mlir.dialects import arith
-
 from ...description.elements import Element
-from ...description.sizes import Condition, Shape, Size, ceil_div, maximum, minimum, symbol
-from ...planner.kernels.scatter import ScatterPlan
-from ..arithmetic import add, constant, convert
-from ..control import State, branch, either, fold, repeat, update_if
-from ..indexing import as_size, index, let
-from .convention import INDEX_OUT_OF_RANGE
+from ...description.sizes import Shape, Size, all_of, ceil_div, maximum, minimum, select, symbol
+from ...planner.kernels.scatter import Bands, ScatterPlan
+from ..arithmetic import convert
+from ..control import State, branch, fold, repeat, update_if
+from ..indexing import as_element, as_size, indices, let
 from .invocation import Invocation
-from .memory import Buffer, cover, rarely
+from .memory import Buffer, cover
+from .sending import Part, Positions, collect
 
 
 def emit(plan: ScatterPlan, call: Invocation) -> None:
+    sources, targets = Positions(0, call.pooling.outputs[0]), Positions(0, call.pooling.lengths[0])
+
     def blocks(plane: Size, point: Shape, start: Size, stop: Size) -> None:
         first, last = let(start * plan.block), let(minimum(stop * plan.block, call.channels))
-        if plan.sums_in_scratch:
-            repeat(first, last, lambda channel: through_scratch(plane, channel), plan.block)
+
+        def through_scratch(channel: Size) -> None:
+            assert plan.bands
+            width = 1 if plan.block == 1 else let(minimum(plan.block, call.channels - channel))
+            _in_bands(plan, plan.bands, call, Part(plane, channel, width))
+
+        if plan.bands:
+            repeat(first, last, through_scratch, plan.block)
         else:
             result = call.results[0] + (call.result_offset((plane, 0)) + first)
-            _collect(plan, call, plane, first, let(last - first), result, call.channels)
-
-    def through_scratch(plane: Size, channel: Size) -> None:
-        sums = Buffer(call.scratch, call.pooling.accumulator)
-        width = 1 if plan.block == 1 else let(minimum(plan.block, call.channels - channel))
-        _collect(plan, call, plane, channel, width, sums, width)
-        result = call.results[0] + (call.result_offset((plane, 0)) + channel)
-
-        def rounded(into: Buffer, totals: Buffer, count: Size) -> None:
-            def vector(at: Size, lanes: int | None) -> None:
-                (into + at).store(convert((totals + at).load(lanes), totals.element, into.element))
-
-            cover(count, [call.lanes], vector)
-
-        targets = call.pooling.lengths[0]
-        branch(
-            width >= call.channels,
-            lambda: rounded(result, sums, targets * width),
-            lambda: repeat(
-                0,
-                targets,
-                lambda at: rounded(result + at * call.channels, sums + at * width, width),
-            ),
-        )
+            part = Part(plane, first, let(last - first))
+            collect(plan, call, part, sources, targets, result, call.channels)
 
     call.each_stretch(blocks if call.channels != 1 else lambda plane, *_: blocks(plane, (), 0, 1))
 
 
-def _collect(
-    plan: ScatterPlan,
-    call: Invocation,
-    plane: Size,
-    channel: Size,
-    width: Size,
-    sums: Buffer,
-    pitch: Size,
-) -> None:
-    """Send the values of `width` channels from `channel` on to `sums`, `pitch` for each position.
-
-    Zeroing keeps pace with the sources, so it overlaps with their work and stays in the cache. It
-    jumps ahead when an index points further.
-    """
+def _in_bands(plan: ScatterPlan, bands: Bands, call: Invocation, part: Part) -> None:
     targets, sources = let(call.pooling.lengths[0]), let(call.pooling.outputs[0])
-    zero, widths = constant(0, sums.element), (plan.zeroed_lanes, call.lanes)
-    batch = let(maximum(plan.zeroed_lanes * sources // maximum(targets * width, 1), 1))
-    pace = let(ceil_div(batch * targets, maximum(sources, 1)))
+    capacity, length = let(bands.positions), let(maximum(ceil_div(sources, bands.sections), 1))
+    # For each section of the sources, the lowest and the highest index in it.
+    extremes = Buffer(call.scratch, Element.I64)
+    sums = Buffer((extremes + 2 * bands.sections).pointer, call.pooling.accumulator)
 
-    def zeroed_up_to(start: Size, count: Size) -> State:
-        def one(position: Size) -> None:
-            (sums + (start + position) * pitch).fill(width, zero, widths[1:])
+    def measure(start: Size) -> None:
+        def position(source: Size, state: State) -> State:
+            row = call.second_operand + (call.source_offset((part.plane, source)) + part.channel)
 
-        branch(
-            width >= pitch,
-            lambda: (sums + start * pitch).fill(count * pitch, zero, widths),
-            lambda: repeat(0, count, one),
-        )
-        return [index(start + count)]
+            def widen(lane: Size, found: State) -> State:
+                target, (lowest, highest) = as_size((row + lane).load()), map(symbol, found)
+                return indices([minimum(lowest, target), maximum(highest, target)])
 
-    def send(offset: Size, lane: Size, state: State) -> State:
-        target, zeroed = as_size((call.second_operand + offset).load()), symbol(state[0])
+            return fold(0, part.width, state, widen)
 
-        def deliver() -> State:
-            value = convert((call.source + offset).load(), call.source.element, sums.element)
-            slot = sums + (target * pitch + lane)
-            slot.store(value if plan.unpools else add(slot.load(), value))
-            return state
+        found = fold(start, minimum(start + length, sources), indices([targets, -1]), position)
+        for end, value in enumerate(found):
+            (extremes + (start // length * 2 + end)).store(as_element(symbol(value), Element.I64))
 
-        def out_of_range() -> State:
-            if plan.unpools:
-                call.status.store(constant(INDEX_OUT_OF_RANGE, Element.I32))
-            return state
+    def senders_to(receivers: Positions) -> Positions:
+        def section(start: Size, found: State) -> State:
+            lowest, highest = (
+                as_size((extremes + (start // length * 2 + n)).load()) for n in (0, 1)
+            )
+            hits = all_of(highest >= receivers.first, lowest < receivers.first + receivers.count)
+            first, stop = map(symbol, found)
+            end = minimum(start + length, sources)
+            return indices([select(hits, minimum(first, start), first), select(hits, end, stop)])
 
-        def jump() -> State:
-            further = zeroed_up_to(zeroed, let(minimum(target + 2 * pace + 1, targets) - zeroed))
-            deliver()
-            return further
+        def search() -> State:
+            return fold(0, sources, indices([sources, 0]), section, length)
 
-        def beyond() -> State:
-            return either(_is_below(target, targets), state, jump, out_of_range)
+        first, stop = map(symbol, update_if(capacity < targets, indices([0, sources]), search))
+        return Positions(first, maximum(stop - first, 0))
 
-        return either(rarely(_is_below(target, zeroed)), state, beyond, deliver)
+    def band(first: Size) -> None:
+        receivers = Positions(first, let(minimum(capacity, targets - first)))
+        collect(plan, call, part, senders_to(receivers), receivers, sums, part.width)
+        _round(call, part, receivers, sums)
 
-    def position(source: Size, state: State) -> State:
-        start = let(call.source_offset((plane, source)) + channel)
-        return fold(0, width, state, lambda lane, before: send(start + lane, lane, before))
-
-    def next_batch(first: Size, state: State) -> State:
-        zeroed = symbol(state[0])
-        state = update_if(zeroed + pace <= targets, state, lambda: zeroed_up_to(zeroed, pace))
-        return fold(first, minimum(first + batch, sources), state, position)
-
-    zeroed = symbol(fold(0, sources, [index(0)], next_batch, batch)[0])
-    zeroed_up_to(zeroed, let(targets - zeroed))
+    branch(capacity < targets, lambda: repeat(0, sources, measure, length))
+    repeat(0, targets, band, capacity)
 
 
-def _is_below(position: Size, limit: Size) -> Condition:
-    """Compared without a sign, a negative position is above any limit."""
-    return symbol(arith.cmpi(arith.CmpIPredicate.ult, index(position), index(limit)))
+def _round(call: Invocation, part: Part, receivers: Positions, sums: Buffer) -> None:
+    result = call.results[0] + (call.result_offset((part.plane, receivers.first)) + part.channel)
+
+    def stretch(into: Buffer, totals: Buffer, count: Size) -> None:
+        def vector(at: Size, lanes: int | None) -> None:
+            (into + at).store(convert((totals + at).load(lanes), totals.element, into.element))
+
+        cover(count, [call.lanes], vector)
+
+    def position(at: Size) -> None:
+        stretch(result + at * call.channels, sums + at * part.width, part.width)
+
+    branch(
+        part.width >= call.channels,
+        lambda: stretch(result, sums, receivers.count * part.width),
+        lambda: repeat(0, receivers.count, position),
+    )

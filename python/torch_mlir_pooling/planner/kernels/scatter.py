@@ -4,8 +4,20 @@ from dataclasses import dataclass
 from typing import Self
 
 from ...description.pooling import Scatter
-from ...description.sizes import ceil_div, minimum
+from ...description.sizes import Size, ceil_div, maximum, minimum
 from .plan import KernelPlan, Setting
+
+
+@dataclass(frozen=True)
+class Bands:
+    """A half type is too coarse for a sum, so sums are made in scratch and rounded once.
+
+    The scratch holds a band of so many `positions`. A band reads only those of the source's
+    `sections` whose indices reach it, and there are so few bands that any indices take linear time.
+    """
+
+    positions: Size
+    sections: int
 
 
 @dataclass(frozen=True)
@@ -17,8 +29,7 @@ class ScatterPlan(KernelPlan):
 
     unpools: bool
     block: int
-    # A half type is too coarse for a sum, so a block's sums are made in scratch and rounded once.
-    sums_in_scratch: bool
+    bands: Bands | None
     # The result is zeroed about this many elements at a time.
     zeroed_lanes: int
 
@@ -28,9 +39,18 @@ class ScatterPlan(KernelPlan):
         unpools = isinstance(pooling.operation, Scatter) and pooling.operation.unpool
         # Two threads never write to the same cache line.
         block = 1 if setting.channels == 1 else tuning.cache_line_bytes * 8 // pooling.element.bits
-        in_scratch = pooling.accumulator is not pooling.element and not unpools
-        sums = pooling.lengths[0] * minimum(block, setting.channels)
-        scratch_bytes = sums * setting.lane_bytes if in_scratch else 0
+        bands: Bands | None = None
+        scratch_bytes: Size = 0
+        if pooling.accumulator is not pooling.element and not unpools:
+            plane, position_bytes = (
+                pooling.lengths[0],
+                minimum(block, setting.channels) * setting.lane_bytes,
+            )
+            fitting = tuning.band_bytes // maximum(position_bytes, 1)
+            positions = maximum(minimum(plane, fitting), ceil_div(plane, tuning.most_bands))
+            bands = Bands(maximum(positions, 1), tuning.band_sections)
+            # Each section has two indices of 8 bytes.
+            scratch_bytes = bands.sections * 2 * 8 + bands.positions * position_bytes
         work = setting.work((ceil_div(setting.channels, block),), scratch_bytes)
         zeroed = setting.lanes * tuning.registers
-        return cls(setting.problem, work, setting.reading(()), unpools, block, in_scratch, zeroed)
+        return cls(setting.problem, work, setting.reading(()), unpools, block, bands, zeroed)
