@@ -16,6 +16,8 @@ import torch
 SMALLEST_BYTES = 32 * 2**20
 MOST_KEPT_BYTES = 256 * 2**20
 
+# Filling a block with pages at once is faster than a fault for each.
+_FLAGS = mmap.MAP_PRIVATE | mmap.MAP_POPULATE
 # By size, the oldest first. There is no lock, since the collector may add one at any moment.
 _spare: dict[int, mmap.mmap] = {}
 
@@ -29,7 +31,7 @@ def allocate_large(
 ) -> torch.Tensor:
     """A tensor without gaps. Unlike one of PyTorch's own, its storage cannot be resized."""
     size = math.prod(shape) * dtype.itemsize
-    block = _spare.pop(size, None) or mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    block = _spare.pop(size, None) or mmap.mmap(-1, size, flags=_FLAGS)
     # The storage owns this array, and so it lives as long as any view of the tensor does.
     loan = np.frombuffer(block, np.uint8)
     weakref.finalize(loan, _keep, block)
