@@ -130,3 +130,17 @@ def test_unusual_tensors(backend):
             compiled(tensor)
     with pytest.raises(PoolingError, match="storage"):
         compiled(freed)
+
+
+def test_a_tensor_is_not_taken_for_its_contiguous_copy():
+    class Both(nn.Module):
+        def forward(self, x):
+            # The tracer believes that this result is contiguous, and eager's is not.
+            pooled = torch.nn.functional.max_pool3d(x[..., :5], 2)
+            copy = pooled.contiguous()
+            return pooled.neg_(), copy
+
+    x = torch.randn(2, 3, 4, 6, 8).to(memory_format=torch.channels_last_3d)
+    compiled = compile(Both(), x)
+    assert len(compiled.report) == 1
+    assert_close(compiled(x), Both()(x), check_stride=True)

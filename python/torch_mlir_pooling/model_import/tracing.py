@@ -15,10 +15,17 @@ from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
 
 _STRIDE_QUERIES = (torch.Tensor.is_contiguous, torch.Tensor.stride, torch.Tensor.dim_order)
 _DATA: Any = torch.Tensor.data
+
+
+def _contiguous(tensor: torch.Tensor, **options: Any) -> Any:
+    """If the op returned its operand, the tracer would take later uses of that for its result."""
+    return torch.ops.aten.contiguous.default(torch.ops.aten.alias.default(tensor), **options)
+
+
 # Export records nothing for `.data`, nor for `contiguous` if the example is contiguous already.
 _TRACEABLE: dict[Any, Callable[..., Any]] = {
     _DATA.__get__: torch.ops.aten.detach.default,
-    torch.Tensor.contiguous: torch.ops.aten.contiguous.default,
+    torch.Tensor.contiguous: _contiguous,
 }
 
 
