@@ -84,8 +84,8 @@ def test_layouts_that_permutes_give():
     torch.testing.assert_close(compiled(*tensors), model(*tensors), rtol=0, atol=0)
 
 
-def planned(shape, **options):
-    text = torch_ir.call_text("max_pool2d", torch.empty(shape), [2], [2], [0], [1], False)
+def planned(shape, kernel=2, **options):
+    text = torch_ir.call_text("max_pool2d", torch.empty(shape), [kernel], [], [0], [1], False)
     module = torch_ir.parse(text)
     (entry,) = lower_pooling(module, **options)
     return entry, "flow.dispatch" in str(module)
@@ -94,6 +94,8 @@ def planned(shape, **options):
 def test_linalg_is_planned_for_a_tiny_op_and_when_it_is_forced():
     entry, dispatches = planned([1, 2, 8, 8], target="iree-cpu")
     assert not dispatches and "linalg and no kernel, since the op is tiny" in entry.reason
+    entry, dispatches = planned([1, 64, 64, 64], kernel=1, target="iree-cpu")
+    assert not dispatches and "each window is one element" in entry.reason
     entry, dispatches = planned([1, 64, 64, 64], target="iree-cpu", strategy="window")
     assert not dispatches and entry.strategy == "window"
     entry, dispatches = planned([1, 2, 8, 8], target="iree-cpu", strategy="rows")

@@ -36,9 +36,14 @@ def obstacle(pooling: Pooling, order: Sequence[int]) -> str | None:
     return None
 
 
-def is_tiny(pooling: Pooling, tuning: KernelTuning) -> bool:
+def drawback(pooling: Pooling, tuning: KernelTuning) -> str | None:
+    """Why linalg is better for this pooling than a kernel, if it is."""
     elements = product(pooling.source_shape) + product(pooling.result_shape)
-    return provably(elements < tuning.smallest_dispatch)
+    if provably(elements < tuning.smallest_dispatch):
+        return "the op is tiny, and IREE can fuse it with its neighbours"
+    if pooling.operand_count == 1 and all(axis.is_identity for axis in pooling.axes):
+        return "each window is one element, so IREE can fuse the op with its neighbours"
+    return None
 
 
 def _trailing_batch(pooling: Pooling, order: Sequence[int]) -> int | None:

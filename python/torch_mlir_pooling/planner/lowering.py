@@ -7,7 +7,7 @@ from typing import TypeAlias
 from ..description.pooling import Pooling
 from ..errors import InputError
 from ..targets.target import Target
-from .dispatch import DispatchPlan, is_tiny, obstacle, plan_dispatch
+from .dispatch import DispatchPlan, drawback, obstacle, plan_dispatch
 from .kernels.choice import FORCEABLE, KERNELS
 from .linalg import strategies
 
@@ -30,16 +30,12 @@ def plan_lowering(
     pooling: Pooling,
     forced: str | None,
     target: Target,
-    operand_orders: Sequence[Sequence[int]],
-    result_order: Sequence[int],
+    order: Sequence[int],
 ) -> LoweringPlan:
-    """Plan for operands and results whose dimensions lie in memory in these orders."""
-    order = operand_orders[0]
+    """Plan for a source whose dimensions lie in memory in `order`."""
     if target.kernels is None or forced in strategies.STRATEGIES:
         return strategies.plan(pooling, forced, target, order)
-    why_linalg = obstacle(pooling, order)
-    if why_linalg is None and forced is None and is_tiny(pooling, target.kernels):
-        why_linalg = "the op is tiny, and IREE can fuse it with its neighbours"
+    why_linalg = obstacle(pooling, order) or (None if forced else drawback(pooling, target.kernels))
     if why_linalg is None:
         return plan_dispatch(pooling, forced, target.kernels, order)
     linalg = strategies.plan(pooling, None, target, order)

@@ -48,10 +48,8 @@ class PoolingPattern:
         except UnsupportedPoolingError as refusal:
             self.entries.append(Entry(name, where, None, str(refusal)))
             return _NO_MATCH
-        pooling, orders = candidate.pooling, [port.order for port in candidate.operands]
-        plan = plan_lowering(
-            pooling, self._strategy, self._target, orders, candidate.results[0].order
-        )
+        pooling, order = candidate.pooling, candidate.operands[0].order
+        plan = plan_lowering(pooling, self._strategy, self._target, order)
         with rewriter.ip, op.location:
             self._rewrite(candidate, plan)
         fused = [name_of(other) for other in candidate.before + candidate.after]
