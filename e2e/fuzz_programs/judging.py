@@ -75,6 +75,10 @@ def _are_alike(ours: _Stumble, control: _Stumble, program: Program, route: Route
     """Whether both raise the same kind of error, or both give the same wrong answer."""
     if ours.error or control.error:
         return type(ours.error) is type(control.error)
+    name, is_strides, _ = ours.description.partition(" has the strides")
+    if is_strides and re.match(rf"{re.escape(name)}\b", control.description):
+        # The graph itself has lost what this value is a view of, but our values must be right.
+        return not difference(program, ours.found, observe_eager(program)[ours.call], "none")
     return not difference(program, ours.found, control.found, route.strides)
 
 

@@ -119,3 +119,15 @@ def test_ceil_mode_takes_every_size(backend):
     for length in range(4, 13):
         x = torch.randn(1, 2, length)
         assert_close(compiled(x), model(x))
+
+
+def test_the_lesser_and_the_greater_of_two_sizes():
+    class Cropped(torch.nn.Module):
+        def forward(self, x):
+            length = x.shape[2]
+            return avg_pool1d(x, 2) * (torch.sym_min(length, 9) + torch.sym_max(length, 11))
+
+    compiled = compile(Cropped(), torch.randn(1, 2, 8), backend="refbackend", dynamic_shapes=LENGTH)
+    assert len(compiled.report) == 1
+    for x in (torch.randn(1, 2, 6), torch.randn(1, 2, 14)):
+        assert_close(compiled(x), Cropped()(x))

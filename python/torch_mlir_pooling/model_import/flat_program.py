@@ -20,6 +20,8 @@ _MUTATIONS = (
     OutputKind.PARAMETER_MUTATION,
     OutputKind.USER_INPUT_MUTATION,
 )
+# torch-mlir's importer does not know these functions of sizes, but it knows the ops.
+_INTEGER_OPS = {torch.sym_min: torch.ops.prim.min.int, torch.sym_max: torch.ops.prim.max.int}
 
 
 class FlatProgram:
@@ -99,6 +101,9 @@ class FlatProgram:
         for node, value in constants.items():
             node.replace_all_uses_with(value)
             graph.erase_node(node)
+        for function, op in _INTEGER_OPS.items():
+            for node in graph.find_nodes(op="call_function", target=function):
+                node.target = op
         try:
             with importing() as importer:
                 importer.import_graph_module(self.module)

@@ -57,6 +57,8 @@ class KernelTuning:
     # The lanes of a load of bytes that are added up at once, in a long window and at its end.
     byte_sum_lanes: tuple[int, int] = (256, 64)
 
+    # A scatter zeroes a plane of up to this size all at once, since it stays in the cache.
+    zeroed_plane_bytes: int = 16 * 1024
     # A scatter of a half type sums a band of this size at a time, or larger ones if there would be
     # too many. It finds a band's values among so many sections of the source.
     band_bytes: int = 256 * 1024

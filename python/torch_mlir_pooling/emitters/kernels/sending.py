@@ -46,7 +46,7 @@ def collect(
     """
     targets, sources, width = let(receivers.count), let(senders.count), part.width
     zero, widths = constant(0, sums.element), (plan.zeroed_lanes, call.lanes)
-    batch = let(maximum(plan.zeroed_lanes * sources // maximum(targets * width, 1), 1))
+    batch = let(maximum(plan.zeroed_together * sources // maximum(targets * width, 1), 1))
     pace = let(ceil_div(batch * targets, maximum(sources, 1)))
 
     def zeroed_up_to(start: Size, count: Size) -> State:

@@ -30,7 +30,8 @@ class ScatterPlan(KernelPlan):
     unpools: bool
     block: int
     bands: Bands | None
-    # The result is zeroed about this many elements at a time.
+    # The result is zeroed about `zeroed_together` elements at a time, in stores of `zeroed_lanes`.
+    zeroed_together: int
     zeroed_lanes: int
 
     @classmethod
@@ -52,5 +53,9 @@ class ScatterPlan(KernelPlan):
             # Each section has two indices of 8 bytes.
             scratch_bytes = bands.sections * 2 * 8 + bands.positions * position_bytes
         work = setting.work((ceil_div(setting.channels, block),), scratch_bytes)
-        zeroed = setting.lanes * tuning.registers
-        return cls(setting.problem, work, setting.reading(()), unpools, block, bands, zeroed)
+        lanes, size = setting.lanes * tuning.registers, pooling.lengths[0] * setting.channels
+        together = lanes
+        if isinstance(size, int) and size * setting.lane_bytes <= tuning.zeroed_plane_bytes:
+            together = max(size, 1)
+        reading = setting.reading(())
+        return cls(setting.problem, work, reading, unpools, block, bands, together, lanes)
