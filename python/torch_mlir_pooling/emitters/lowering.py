@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from torch_mlir.dialects import cf
-
 from ..description.pooling import Pooling
 from ..description.rules import Rule
 from ..planner.dispatch import DispatchPlan
 from ..planner.lowering import LoweringPlan
-from .indexing import truth
+from .checks import check_rules
 from .iree.dispatch import emit_dispatch
 from .linalg.pooling import emit_pooling
 from .linalg.tensors import Order, Tensor
@@ -25,6 +23,5 @@ def emit_lowering(
     """Emit the results, in memory order `order`. `context` leads the message of a failed check."""
     if not isinstance(plan, DispatchPlan):
         return emit_pooling(pooling, plan, operands, order, rules, context)
-    for rule in rules:
-        cf.assert_(truth(rule.holds), context + rule.message)
+    check_rules(rules, context)
     return emit_dispatch(pooling, plan, operands, order, context)

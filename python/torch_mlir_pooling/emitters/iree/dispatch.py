@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, cf
+from torch_mlir.dialects import arith
 
 from ...description.elements import Element
 from ...description.pooling import Max, Numbering, Pooling
-from ...description.sizes import Expr, Shape, product
+from ...description.sizes import Expr, Shape
 from ...planner.dispatch import DispatchPlan
 from .. import arithmetic
+from ..checks import check_no_stray_index
 from ..control import State
 from ..indexing import as_element, index, indices, let
 from ..kernels.convention import SUCCEEDED
@@ -92,10 +93,7 @@ def _check_statuses(statuses: Tensor, pooling: Pooling, context: str) -> None:
         lambda at: [arith.maxsi(at.outputs[0], at.inputs[0])],
         reductions=1,
     )
-    plane = product(pooling.lengths)
-    size = plane if isinstance(plane, int) else "the output plane's size"
-    message = f"{context}an index is out of range: each must be at least 0 and less than {size}"
-    cf.assert_(arithmetic.equals(worst.at(()), succeeded), message)
+    check_no_stray_index(worst.at(()), pooling, context)
 
 
 def _renumbered(within_plane: Tensor, pooling: Pooling) -> Tensor:

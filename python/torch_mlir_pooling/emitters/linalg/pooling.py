@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from torch_mlir.dialects import cf
-
 from ...description.pooling import AverageGradient, Pooling, Scatter
 from ...description.rules import Rule
 from ...description.sizes import Shape
 from ...planner.linalg.stages import LinalgPlan
 from ..arithmetic import constant
+from ..checks import check_rules
 from ..control import State
-from ..indexing import truth
 from ..reducers import reducer_for
 from ..window_loops import fold_window, place_fractional
 from .generic import Input, Iteration, tabulate
@@ -29,8 +27,7 @@ def emit_pooling(
     context: str = "",
 ) -> list[Tensor]:
     """Emit the results, in memory order `order`. `context` leads the message of a failed check."""
-    for rule in rules:
-        cf.assert_(truth(rule.holds), context + rule.message)
+    check_rules(rules, context)
     if 0 in pooling.result_shape or 0 in pooling.source_shape:
         return _without_taps(pooling, order)
     if isinstance(pooling.operation, Scatter):

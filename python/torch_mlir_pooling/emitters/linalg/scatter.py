@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, cf
+from torch_mlir.dialects import arith
 
 from ...description.axes import Indexed, Neighbourhood
 from ...description.elements import Element
@@ -21,6 +21,7 @@ from ...description.sizes import (
 )
 from ...planner.linalg.stages import Stages
 from .. import arithmetic
+from ..checks import check_no_stray_index
 from ..control import State
 from ..indexing import as_element, as_size, let
 from ..reducers import Sum
@@ -102,9 +103,7 @@ def _check_range(pooling: Pooling, indices: Tensor, context: str) -> None:
 
     zero = arithmetic.constant(0, Element.I32)
     (stray,) = generic([_scanned(indices)], [Tensor.filled((), (), zero)], body, len(indices.shape))
-    size = plane if isinstance(plane, int) else "the output plane's size"
-    message = f"{context}an index is out of range: each must be at least 0 and less than {size}"
-    cf.assert_(arithmetic.equals(stray.at(()), zero), message)
+    check_no_stray_index(stray.at(()), pooling, context)
 
 
 def _search_neighbourhoods(reducer: Sum, operands: Sequence[Tensor], order: Order) -> list[Tensor]:
