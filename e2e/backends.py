@@ -6,11 +6,11 @@ import os
 from unittest import mock
 
 import torch_mlir_pooling
-from torch_mlir_pooling.compiled.entry import compile_with
-from torch_mlir_pooling.compiled.options import Options
+from torch_mlir_pooling.drivers.compiled.entry import compile_with
+from torch_mlir_pooling.drivers.compiled.options import Options
 from torch_mlir_pooling.planner.kernels.choice import KERNELS
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
-from torch_mlir_pooling.targets.processors import VECTOR_BITS_VARIABLE
+from torch_mlir_pooling.planner.targets.processors import VECTOR_BITS_VARIABLE
 
 # "iree" gets our kernels, through the target iree-cpu. "iree-linalg" gets the target cpu instead.
 BACKENDS = ("native", "refbackend", "iree", "iree-linalg")

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 import torch_mlir_pooling
-from torch_mlir_pooling.opt_driver.main import main as run_driver
+from torch_mlir_pooling.drivers.opt.main import main as run_driver
 
 from . import cases, video_speed
 from .benchmark.timing import THREADS

@@ -5,8 +5,8 @@ import sys
 import time
 
 from torch_mlir_pooling import PoolingError
-from torch_mlir_pooling.cli.comparison import run_and_compare
-from torch_mlir_pooling.compiled.options import BACKENDS, Options
+from torch_mlir_pooling.drivers.cli.comparison import run_and_compare
+from torch_mlir_pooling.drivers.compiled.options import BACKENDS, Options
 
 from . import models
 from .tables import Table

@@ -11,7 +11,7 @@ import timeit
 
 import torch
 
-from torch_mlir_pooling.cli.torch_subjects import torchvision_model
+from torch_mlir_pooling.drivers.cli.torch_subjects import torchvision_model
 
 from .benchmark.timing import THREADS
 from .tables import Table

@@ -10,8 +10,8 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
-from torch_mlir_pooling.cli import torch_subjects
-from torch_mlir_pooling.cli.torch_subjects import torchvision_model
+from torch_mlir_pooling.drivers.cli import torch_subjects
+from torch_mlir_pooling.drivers.cli.torch_subjects import torchvision_model
 
 # Small inputs, because the reference backend runs convolutions as plain loops.
 CLIP = (1, 3, 8, 32, 32)
@@ -133,7 +133,7 @@ def int8_r3d_18():
     """r3d_18, exported to ONNX and quantized to the QDQ form by ONNX Runtime."""
     from onnxruntime import quantization
 
-    from torch_mlir_pooling.cli import onnx_subjects
+    from torch_mlir_pooling.drivers.cli import onnx_subjects
 
     class Clips(quantization.CalibrationDataReader):
         def __init__(self):

@@ -16,8 +16,8 @@ import onnx
 from onnx import numpy_helper
 
 import torch_mlir_pooling
-from torch_mlir_pooling.model_import.onnx_graphs import is_our_pooling
-from torch_mlir_pooling.model_import.onnx_shapes import declared_shape
+from torch_mlir_pooling.importers.onnx.graphs import is_our_pooling
+from torch_mlir_pooling.importers.onnx.shapes import declared_shape
 from torch_mlir_pooling.onnx import import_and_lower
 
 # A model, its input files and its output files.

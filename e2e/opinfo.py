@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tqdm import tqdm
 
 import torch_mlir_pooling
-from torch_mlir_pooling.model_import.fx_graphs import pooling_name
+from torch_mlir_pooling.importers.pytorch.fx_graphs import pooling_name
 
 from . import backends, torch_ir
 

@@ -4,8 +4,8 @@ import torch
 from torch_mlir import ir
 from torch_mlir.extras.fx_importer import TORCH_DTYPE_TO_MLIR_TYPE_ASM
 
-from torch_mlir_pooling.frontends import aten
-from torch_mlir_pooling.toolchain.context import new_context
+from torch_mlir_pooling.ops.frontends import aten
+from torch_mlir_pooling.passes.mlir.context import new_context
 
 
 def call_text(name: str, *arguments) -> str:

@@ -13,8 +13,8 @@ from torch_mlir_pooling import CompilationError, fx
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
 from torch_mlir_pooling.backends.iree.runtime import ENTRY, Program
-from torch_mlir_pooling.cli.torch_subjects import torchvision_model
-from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND, to_linalg
+from torch_mlir_pooling.drivers.cli.torch_subjects import torchvision_model
+from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND, to_linalg
 
 from .benchmark.timing import THREADS, microseconds, wait_until_idle
 from .models import X3dBlock

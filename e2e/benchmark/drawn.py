@@ -7,7 +7,7 @@ from random import Random
 
 import torch
 
-from torch_mlir_pooling.model_import.fx_graphs import pooling_name
+from torch_mlir_pooling.importers.pytorch.fx_graphs import pooling_name
 
 from ..cases import Case
 from ..opinfo import Recorder

@@ -12,7 +12,7 @@ import torch_mlir.fx
 from torch_mlir.compiler_utils import TorchMlirCompilerError
 
 from torch_mlir_pooling import fx, lower_pooling
-from torch_mlir_pooling.toolchain import pipeline
+from torch_mlir_pooling.passes.mlir import stock_passes as pipeline
 
 from . import machine
 from .in_pytorch import graph

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 import torch_mlir_pooling
-from torch_mlir_pooling.model_import.fx_graphs import without_pooling
+from torch_mlir_pooling.importers.pytorch.fx_graphs import without_pooling
 
 from .program import Program
 

@@ -17,9 +17,9 @@ from .report import Report
 if TYPE_CHECKING:
     from .accelerated import accelerate
     from .backends.iree.saved_file import load
-    from .compiled.entry import compile
-    from .conv3d_pass.decomposition import decompose_conv3d
-    from .pooling_pass.lowering import ConvertTorchPoolingToLinalg, lower_pooling
+    from .drivers.compiled.entry import compile
+    from .passes.convolution.decomposition import decompose_conv3d
+    from .passes.pooling.standalone import ConvertTorchPoolingToLinalg, lower_pooling
 
 __all__ = [
     "CompilationError",
@@ -41,12 +41,12 @@ __all__ = [
 # Each is imported on first use, so that a program needs only the packages behind what it calls.
 _SUBMODULES = ("builder", "functional", "fx", "onnx")
 _HOMES = {
-    "ConvertTorchPoolingToLinalg": "pooling_pass.lowering",
+    "ConvertTorchPoolingToLinalg": "passes.pooling.standalone",
     "accelerate": "accelerated",
-    "compile": "compiled.entry",
-    "decompose_conv3d": "conv3d_pass.decomposition",
+    "compile": "drivers.compiled.entry",
+    "decompose_conv3d": "passes.convolution.decomposition",
     "load": "backends.iree.saved_file",
-    "lower_pooling": "pooling_pass.lowering",
+    "lower_pooling": "passes.pooling.standalone",
 }
 
 

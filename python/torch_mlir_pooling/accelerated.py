@@ -4,7 +4,7 @@ import functools
 from typing import Any, TypeVar
 
 from .errors import InputError
-from .toolchain.extras import require
+from .extras import require
 
 require("torch", "accelerate")
 

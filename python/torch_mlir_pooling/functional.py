@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from .toolchain.extras import require
+from .extras import require
 
 require("torch", "torch_mlir_pooling.functional")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .toolchain.extras import require
+from .extras import require
 
 require("torch", "torch_mlir_pooling.fx")
 
@@ -17,13 +17,12 @@ from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import FxImporter, FxImporterHooks
 
 from .errors import CompilationError
-from .model_import.exported import decompose, with_every_buffer_stored
-from .model_import.importer import importing, lower_as_torch_mlir_does
-from .pooling_pass.lowering import lower_pooling
-from .targets.target import Target, as_target
-from .toolchain.dispatches import dispatches_set_aside
-from .toolchain.infinities import replace_infinities
-from .toolchain.pipeline import BACKEND_TO_LINALG, FX_TO_BACKEND, run_passes
+from .importers.pytorch.exported import decompose, with_every_buffer_stored
+from .importers.pytorch.importer import importing, lower_as_torch_mlir_does
+from .passes.job import Job
+from .passes.mlir.dispatches import dispatches_set_aside
+from .passes.pipeline import lower
+from .planner.targets.target import Target, as_target
 
 __all__ = ["OutputType", "export_and_import", "stateless_fx_import"]
 
@@ -129,14 +128,20 @@ class _Lowering:
     allow_non_finites: bool
 
     def apply(self, module: ir.Module) -> ir.Module:
-        is_ours = self.output_type in (OutputType.TORCH, OutputType.LINALG_ON_TENSORS)
-        if is_ours:
-            lower_pooling(module, target=self.target)
-            if not self.allow_non_finites:
-                replace_infinities(module)
-        if is_ours and not (self.verbose or self.enable_ir_printing):
-            self._run_quietly(module)
-            return module
+        if self.output_type in (OutputType.TORCH, OutputType.LINALG_ON_TENSORS):
+            is_for_iree = self.target.kernels is not None
+            job = Job(
+                module,
+                self.target,
+                strict=False,
+                legalizes=is_for_iree,
+                rewrites_convolutions=is_for_iree,
+                backend_legal_ops=tuple(self.backend_legal_ops or ()),
+                allow_non_finites=self.allow_non_finites,
+            )
+            if not (self.verbose or self.enable_ir_printing):
+                return self._lower_quietly(job)
+            lower(job, "emitted")
         with dispatches_set_aside(module):
             return lower_as_torch_mlir_does(
                 module,
@@ -147,14 +152,10 @@ class _Lowering:
                 self.allow_non_finites,
             )
 
-    def _run_quietly(self, module: ir.Module) -> None:
+    def _lower_quietly(self, job: Job) -> ir.Module:
         """torch-mlir would print all the weights before each pipeline, in case that one fails."""
-        passes = FX_TO_BACKEND
-        if self.backend_legal_ops:
-            passes += f"{{backend-legal-ops={','.join(self.backend_legal_ops)}}}"
-        if self.output_type is OutputType.LINALG_ON_TENSORS:
-            passes += f",{BACKEND_TO_LINALG}{{allow-non-finites={self.allow_non_finites}}}"
         try:
-            run_passes(module, passes, "torch-mlir's lowering of the other ops")
+            lower(job, "torch" if self.output_type is OutputType.TORCH else "linalg")
         except CompilationError as error:
             raise TorchMlirCompilerError(str(error)) from None
+        return job.module

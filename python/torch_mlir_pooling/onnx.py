@@ -1,16 +1,15 @@
 """ONNX models to linalg on tensors, with our pooling."""
 
-from .toolchain.extras import require
+from .extras import require
 
 require("onnx", "torch_mlir_pooling.onnx")
 
 from torch_mlir import ir
 
-from .conv3d_pass.cropping import crop_convolution_inputs
-from .conv3d_pass.decomposition import decompose_conv3d
-from .model_import.onnx_model import ModelOrPath, load, to_module
-from .pooling_pass.lowering import lower_pooling
-from .toolchain.pipeline import ONNX_TO_BACKEND, to_linalg
+from .importers.onnx.model import ModelOrPath, load, to_module
+from .passes.job import Job
+from .passes.pipeline import lower
+from .planner.targets.target import as_target
 
 __all__ = ["import_and_lower"]
 
@@ -24,10 +23,6 @@ def import_and_lower(
     For the target "iree-cpu", the convolutions too are put into forms that IREE runs well.
     """
     module = to_module(load(model_or_path))
-    lower_pooling(module, strategy=strategy, strict=True, target=target)
-    if target == "iree-cpu":
-        decompose_conv3d(module)
-    to_linalg(module, ONNX_TO_BACKEND)
-    if target == "iree-cpu":
-        crop_convolution_inputs(module)
+    chosen = as_target(target)
+    lower(Job(module, chosen, strategy, rewrites_convolutions=chosen.kernels is not None))
     return module

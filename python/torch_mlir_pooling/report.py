@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from .description.pooling import Pooling
-from .description.summary import divisor_text, shape_text, window_text
+from .ops.pooling import Pooling
+from .ops.summary import divisor_text, shape_text, window_text
 
 
 @dataclass(frozen=True)

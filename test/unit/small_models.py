@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from torch_mlir_pooling import compile
-from torch_mlir_pooling.compiled.options import BACKENDS
+from torch_mlir_pooling.drivers.compiled.options import BACKENDS
 
 every_backend = pytest.mark.parametrize("backend", BACKENDS)
 # The two whole-graph backends share all that is not the pass, and this one compiles faster.

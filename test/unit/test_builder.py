@@ -15,7 +15,7 @@ from torch_mlir_pooling import InputError, InvalidPoolingError, builder
 from torch_mlir_pooling.backends import refbackend
 from torch_mlir_pooling.backends.iree import compiler as iree
 from torch_mlir_pooling.builder import Pool
-from torch_mlir_pooling.toolchain.context import load_dialects
+from torch_mlir_pooling.passes.mlir.context import load_dialects
 
 
 def axis_windows(pool, axis, length):

@@ -15,9 +15,9 @@ from torch import nn
 from e2e import cases, onnx_sweep
 from e2e.torch_ir import parse
 from torch_mlir_pooling import InputError
-from torch_mlir_pooling.cli import comparison, supervisor, torch_subjects
-from torch_mlir_pooling.cli import main as cli
-from torch_mlir_pooling.compiled.options import Options
+from torch_mlir_pooling.drivers.cli import comparison, supervisor, torch_subjects
+from torch_mlir_pooling.drivers.cli import main as cli
+from torch_mlir_pooling.drivers.compiled.options import Options
 
 
 def saved(folder, model, x):

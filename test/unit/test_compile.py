@@ -18,16 +18,11 @@ from torch.nn import functional
 import torch_mlir_pooling
 from e2e import cases
 from e2e.cases import Case
-from torch_mlir_pooling import (
-    ExecutionError,
-    InputError,
-    UnsupportedPoolingError,
-    compile,
-)
+from torch_mlir_pooling import ExecutionError, InputError, UnsupportedPoolingError, compile
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
+from torch_mlir_pooling.passes.mlir import stock_passes as pipeline
 from torch_mlir_pooling.planner.kernels.choice import KERNELS
-from torch_mlir_pooling.toolchain import pipeline
 
 
 class Structured(nn.Module):

@@ -13,8 +13,8 @@ import torch_mlir_pooling
 from torch_mlir_pooling import decompose_conv3d, fx
 from torch_mlir_pooling.backends.iree import compiler
 from torch_mlir_pooling.backends.iree.machine import Machine
-from torch_mlir_pooling.conv3d_pass import decomposition
-from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND, to_linalg
+from torch_mlir_pooling.passes.convolution import decomposition
+from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND, to_linalg
 
 LAYERS = {
     "padded": lambda: nn.Conv3d(6, 16, 3, padding=1),

@@ -3,8 +3,8 @@
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from torch_mlir_pooling.description.axes import Adaptive, Sliding
-from torch_mlir_pooling.description.sizes import substitute, symbol
+from torch_mlir_pooling.ops.axes import Adaptive, Sliding
+from torch_mlir_pooling.ops.sizes import substitute, symbol
 
 small = st.integers(1, 5)
 sliding = st.builds(

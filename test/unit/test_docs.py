@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import torch_mlir_pooling
-from torch_mlir_pooling.description.elements import Element
-from torch_mlir_pooling.frontends import aten, onnx
+from torch_mlir_pooling.ops.elements import Element
+from torch_mlir_pooling.ops.frontends import aten, onnx
 from torch_mlir_pooling.planner.kernels.choice import KERNELS
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
-from torch_mlir_pooling.targets.linalg_tuning import CPU
+from torch_mlir_pooling.planner.targets.linalg_tuning import CPU
 
 ROOT = Path(__file__).parents[2]
 

@@ -10,7 +10,7 @@ import iree.compiler
 import pytest
 
 from e2e import cases
-from torch_mlir_pooling.opt_driver.main import main
+from torch_mlir_pooling.drivers.opt.main import main
 
 PASS = "--convert-torch-pooling-to-linalg"
 TO_LINALG = "--torch-backend-to-linalg-on-tensors-backend-pipeline"

@@ -15,15 +15,15 @@ from torch_mlir import ir
 from e2e.torch_ir import parse
 from torch_mlir_pooling import InputError, UnsupportedPoolingError, lower_pooling
 from torch_mlir_pooling.backends import refbackend
-from torch_mlir_pooling.pooling_pass import torchscript
-from torch_mlir_pooling.toolchain.context import new_context
-from torch_mlir_pooling.toolchain.iree_dialects import in_generic_form
-from torch_mlir_pooling.toolchain.pipeline import (
+from torch_mlir_pooling.drivers.iree_dialects import in_generic_form
+from torch_mlir_pooling.passes.mlir.context import new_context
+from torch_mlir_pooling.passes.mlir.stock_passes import (
     BACKEND_TO_LINALG,
     FX_TO_BACKEND,
     run_passes,
     to_linalg,
 )
+from torch_mlir_pooling.passes.pooling import torchscript
 
 PRELUDE = """
 !i = !torch.int

@@ -11,7 +11,7 @@ from torch.nn.functional import avg_pool1d, max_pool2d, pad
 from torch.testing import assert_close
 
 from torch_mlir_pooling import InputError, compile
-from torch_mlir_pooling.interface.signature import Signature
+from torch_mlir_pooling.backends.calling.signature import Signature
 
 LENGTH = ({2: Dim.AUTO},)
 

@@ -15,7 +15,7 @@ from torch_mlir_pooling import InputError, MissingExtraError
 from torch_mlir_pooling.backends.iree import platforms, runtime
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
-from torch_mlir_pooling.toolchain.context import new_context
+from torch_mlir_pooling.passes.mlir.context import new_context
 
 T = "tensor<32xf32>"
 # It returns a sum twice, its own input and a constant.

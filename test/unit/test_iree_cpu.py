@@ -98,10 +98,10 @@ def test_linalg_is_planned_for_a_tiny_op_and_when_it_is_forced():
     assert not dispatches and "each window is one element" in entry.reason
     entry, dispatches = planned([1, 64, 64, 64], target="iree-cpu", strategy="window")
     assert not dispatches and entry.strategy == "window"
-    entry, dispatches = planned([1, 2, 8, 8], target="iree-cpu", strategy="rows")
-    assert dispatches and entry.strategy == "rows"
+    entry, dispatches = planned([1, 2, 8, 8], target="iree-cpu", strategy="row-shuffle")
+    assert dispatches and entry.strategy == "row-shuffle"
     with pytest.raises(InputError, match="strategy is 'rows'"):
-        planned([1, 2, 8, 8], strategy="rows")
+        planned([1, 2, 8, 8], strategy="row-shuffle")
 
 
 def test_large_scratch_is_not_on_the_stack():
@@ -141,7 +141,7 @@ import sys
 sys.modules["torch"] = None
 from torch_mlir import ir
 from torch_mlir_pooling import lower_pooling
-from torch_mlir_pooling.toolchain.context import new_context
+from torch_mlir_pooling.passes.mlir.context import new_context
 module = ir.Module.parseFile({str(cases.DATA / "videoresnet-avg-pool3d.mlir")!r}, new_context())
 assert lower_pooling(module, target="iree-cpu")[0].strategy == "long-window"
 """

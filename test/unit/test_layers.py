@@ -11,27 +11,23 @@ PACKAGE = Path(__file__).parents[2] / "python" / "torch_mlir_pooling"
 # Each layer may import those on earlier lines.
 LAYERS = [
     ["errors"],
-    ["description", "interface", "targets", "toolchain"],
-    ["frontends", "planner", "report"],
+    ["extras", "ops"],
+    ["planner", "report"],
     ["emitters"],
-    ["pooling_pass", "builder"],
-    ["conv3d_pass", "model_import"],
+    ["passes", "builder"],
+    ["importers"],
     ["backends", "fx", "onnx"],
-    ["compiled", "functional"],
+    ["functional"],
     ["accelerated"],
-    ["cli", "opt_driver", "__init__"],
+    ["drivers"],
+    ["__init__"],
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 NOT_FOR = {
-    "description": ("torch_mlir", "torch"),
-    "interface": ("torch_mlir", "torch", "iree", "sympy"),
-    "targets": ("torch_mlir", "torch"),
-    "frontends": ("torch_mlir", "torch"),
+    "ops": ("torch_mlir", "torch"),
     "planner": ("torch_mlir", "torch"),
-    "emitters": ("torch", "torch_mlir.dialects.torch", "torch_mlir_pooling.frontends"),
-    "pooling_pass": ("torch",),
-    "conv3d_pass": ("torch",),
-    "builder": ("torch", "torch_mlir.dialects.torch"),
+    "emitters": ("torch", "torch_mlir.dialects.torch"),
+    "passes": ("torch",),
 }
 
 
@@ -58,3 +54,13 @@ def test_imports_flow_one_way(layer):
             other = rest.partition(".")[0]
             if root == PACKAGE.name and other != layer:
                 assert HEIGHT[other] < HEIGHT[layer], f"{path} imports {name}"
+
+
+def test_calling_a_saved_file_needs_no_compiler():
+    for path in PACKAGE.glob("backends/calling/*.py"):
+        assert not {name.partition(".")[0] for name in imports(path)} & {
+            "torch_mlir",
+            "torch",
+            "iree",
+            "sympy",
+        }

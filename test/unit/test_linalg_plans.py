@@ -14,13 +14,13 @@ from e2e.backends import compile_on
 from e2e.cases import Case
 from e2e.torch_ir import call_text, parse
 from torch_mlir_pooling import lower_pooling
-from torch_mlir_pooling.description.axes import Sliding, whole
-from torch_mlir_pooling.description.elements import Element
-from torch_mlir_pooling.description.pooling import Average, Max, Norm, Pooling, most_taps
-from torch_mlir_pooling.description.sizes import provably, symbol
+from torch_mlir_pooling.ops.axes import Sliding, whole
+from torch_mlir_pooling.ops.elements import Element
+from torch_mlir_pooling.ops.pooling import Average, Max, Norm, Pooling, most_taps
+from torch_mlir_pooling.ops.sizes import provably, symbol
 from torch_mlir_pooling.planner.linalg.stages import Form
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES, plan
-from torch_mlir_pooling.targets.target import as_target
+from torch_mlir_pooling.planner.targets.target import as_target
 
 CPU = as_target("cpu")
 

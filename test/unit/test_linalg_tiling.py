@@ -10,7 +10,7 @@ import torch
 from e2e.torch_ir import call_text, parse
 from torch_mlir_pooling import lower_pooling
 from torch_mlir_pooling.backends import refbackend
-from torch_mlir_pooling.toolchain import pipeline
+from torch_mlir_pooling.passes.mlir import stock_passes as pipeline
 
 SCHEDULES = Path(__file__).parents[1] / "lit" / "Inputs" / "schedules.mlir"
 

@@ -20,10 +20,10 @@ from e2e.cases import Case
 from e2e.kernel_cases import KERNEL_CASES
 from torch_mlir_pooling.backends import runtime
 from torch_mlir_pooling.backends.native import jit, large_results, launch
-from torch_mlir_pooling.description.axes import Sliding
-from torch_mlir_pooling.description.elements import Element
-from torch_mlir_pooling.description.pooling import Max, Pooling
 from torch_mlir_pooling.emitters.kernels import scalar
+from torch_mlir_pooling.ops.axes import Sliding
+from torch_mlir_pooling.ops.elements import Element
+from torch_mlir_pooling.ops.pooling import Max, Pooling
 from torch_mlir_pooling.planner.kernels import plan
 from torch_mlir_pooling.planner.kernels.choice import KERNELS
 from torch_mlir_pooling.planner.kernels.problem import canonical
@@ -66,23 +66,9 @@ def test_kernel_between_guard_pages(kernel, case, bits, monkeypatch):
         cases.assert_matches(case, found, wanted)
 
 
-RELEASED_NAMES = {
-    "planes": "small-plane",
-    "rows": "row-shuffle",
-    "bands": "row-cache",
-    "lines": "line-buffer",
-    "spans": "long-window",
-    "fills": "gradient-fill",
-    "channels": "channels-last",
-    "scalar": "scalar",
-}
-
-
-@pytest.mark.parametrize(("alias", "kernel"), RELEASED_NAMES.items())
-def test_a_released_kernel_name_can_still_be_forced(alias, kernel):
-    case = next(case for name, case in KERNEL_CASES if name == kernel)
-    entry = cases.check(case, "native", strategy=alias)[-1]
-    assert (entry.strategy, entry.reason) == (alias, KERNELS[kernel].reason)
+def test_an_unknown_kernel_name_gets_the_list_of_kernels():
+    with pytest.raises(torch_mlir_pooling.InputError, match=", ".join(KERNELS)):
+        torch_mlir_pooling.compile(torch.nn.AvgPool1d(2), torch.ones(1, 1, 4), strategy="bands")
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])

@@ -22,7 +22,7 @@ from torch_mlir_pooling import (
     compile,
     lower_pooling,
 )
-from torch_mlir_pooling.model_import.onnx_model import load, to_module
+from torch_mlir_pooling.importers.onnx.model import load, to_module
 from torch_mlir_pooling.onnx import import_and_lower
 
 IMAGE = "g (float[1,2,4,4] x) => (float[A,B,C,D] y)"

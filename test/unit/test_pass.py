@@ -19,9 +19,8 @@ from torch_mlir_pooling import (
     UnsupportedPoolingError,
     lower_pooling,
 )
-from torch_mlir_pooling.compiled.options import Options
-from torch_mlir_pooling.compiled.stages import build
-from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND
+from torch_mlir_pooling.drivers.compiled.building import build
+from torch_mlir_pooling.drivers.compiled.options import Options
 
 HEAD = (cases.DATA / "videoresnet-avg-pool3d.mlir").read_text()
 X = torch.empty(1, 2, 8, 8)
@@ -156,7 +155,7 @@ func.func @main(%x: !t, %k: !i, %s: !i, %p: !i) -> (!t, !t, !t) {
 
 @pytest.mark.parametrize("backend", ["refbackend", "iree"])
 def test_arguments_as_run_time_values(backend):
-    run, report = build(parse(RUN_TIME_ARGUMENTS), FX_TO_BACKEND, Options(backend))
+    run, report = build(parse(RUN_TIME_ARGUMENTS), Options(backend))
     assert len(report) == 3
     x, functional = torch.randn(2, 3, 11, 14), torch.nn.functional
     for window, message in (

@@ -8,7 +8,7 @@ from torch.nn import functional
 from e2e.torch_ir import parse
 from torch_mlir_pooling import lower_pooling
 from torch_mlir_pooling.backends import refbackend
-from torch_mlir_pooling.toolchain.pipeline import FX_TO_BACKEND, to_linalg
+from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND, to_linalg
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*quantize.*deprecated")
 

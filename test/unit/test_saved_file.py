@@ -13,11 +13,11 @@ import pytest
 from torch_mlir import ir
 
 from torch_mlir_pooling import InputError, load
+from torch_mlir_pooling.backends.calling.caller import Caller
+from torch_mlir_pooling.backends.calling.signature import Parameter, Signature, Slot
 from torch_mlir_pooling.backends.iree import platforms, saved_file
 from torch_mlir_pooling.backends.iree.compiler import compile_module
-from torch_mlir_pooling.interface.caller import Caller
-from torch_mlir_pooling.interface.signature import Parameter, Signature, Slot
-from torch_mlir_pooling.toolchain.context import new_context
+from torch_mlir_pooling.passes.mlir.context import new_context
 
 RUNNING_SUM = """
 func.func @f(%x: tensor<2xf32>, %sum: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) {

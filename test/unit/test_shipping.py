@@ -17,11 +17,11 @@ import torch_mlir_pooling
 from e2e import aarch64, onnx_sweep
 from torch_mlir_pooling import InputError, load
 from torch_mlir_pooling.backends.iree import platforms
-from torch_mlir_pooling.cli import jobs
-from torch_mlir_pooling.cli.arguments import parse
-from torch_mlir_pooling.cli.main import main
-from torch_mlir_pooling.compiled.options import Options
-from torch_mlir_pooling.model_import import onnx_model
+from torch_mlir_pooling.drivers.cli import jobs
+from torch_mlir_pooling.drivers.cli.arguments import parse
+from torch_mlir_pooling.drivers.cli.main import main
+from torch_mlir_pooling.drivers.compiled.options import Options
+from torch_mlir_pooling.importers.onnx import model as onnx_model
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
 
 MODEL = nn.Sequential(nn.MaxPool2d(3, 2, 1), nn.ReLU())

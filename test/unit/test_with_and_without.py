@@ -10,9 +10,9 @@ from torch.nn import functional
 from e2e.onnx_sweep import run_onnx_runtime
 from torch_mlir_pooling import compile, lower_pooling
 from torch_mlir_pooling.backends import refbackend
-from torch_mlir_pooling.model_import.onnx_model import load, to_module
+from torch_mlir_pooling.importers.onnx.model import load, to_module
 from torch_mlir_pooling.onnx import import_and_lower
-from torch_mlir_pooling.toolchain.pipeline import (
+from torch_mlir_pooling.passes.mlir.stock_passes import (
     FX_TO_BACKEND,
     ONNX_TO_BACKEND,
     run_passes,

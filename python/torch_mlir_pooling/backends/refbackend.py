@@ -11,12 +11,12 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, func, scf
 
 from ..errors import ExecutionError
-from ..interface.operands import Executable, Operand
-from ..toolchain.pipeline import run_passes
-from ..toolchain.resources import is_resource, resource_bytes
-from ..toolchain.traversal import find_ops
+from ..passes.mlir.resources import is_resource, resource_bytes
+from ..passes.mlir.stock_passes import run_passes
+from ..passes.mlir.traversal import find_ops
 from . import runtime
 from .arrays import entry_function, storage_dtype
+from .calling.operands import Executable, Operand
 
 _BEFORE_BUFFERIZATION = ",".join(
     [

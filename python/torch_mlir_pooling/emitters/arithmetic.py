@@ -6,7 +6,7 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, vector
 
-from ..description.elements import Element
+from ..ops.elements import Element
 
 _FLOAT_TYPES = {
     Element.F64: ir.F64Type,

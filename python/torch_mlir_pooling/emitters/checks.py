@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import cf
 
-from ..description.elements import Element
-from ..description.pooling import Pooling
-from ..description.rules import Rule
-from ..description.sizes import product
+from ..ops.elements import Element
+from ..ops.pooling import Pooling
+from ..ops.rules import Rule
+from ..ops.sizes import product
 from .arithmetic import constant, equals
 from .indexing import truth
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from torch_mlir import ir
 from torch_mlir.dialects import arith, scf
 
-from ..description.sizes import Condition, Size, symbol
+from ..ops.sizes import Condition, Size, symbol
 from .indexing import index, indices
 
 State: TypeAlias = Sequence[ir.Value]
@@ -37,14 +37,11 @@ def repeat(start: Size, stop: Size, body: Callable[[Size], None], step: Size = 1
 def branch(
     condition: Condition, then: Callable[[], None], otherwise: Callable[[], None] = lambda: None
 ) -> None:
-    if isinstance(condition, bool):
-        (then if condition else otherwise)()
-        return
-    choice = scf.IfOp(index(condition), has_else=True)
-    for block, body in ((choice.then_block, then), (choice.else_block, otherwise)):
-        with ir.InsertionPoint(block):
-            body()
-            scf.YieldOp([])
+    def stateless(body: Callable[[], None]) -> State:
+        body()
+        return ()
+
+    either(condition, (), lambda: stateless(then), lambda: stateless(otherwise))
 
 
 def either(

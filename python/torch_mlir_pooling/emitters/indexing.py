@@ -12,8 +12,8 @@ from functools import partial
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
-from ..description.elements import Element
-from ..description.sizes import Condition, Expr, Size, symbol, symbols_in
+from ..ops.elements import Element
+from ..ops.sizes import Condition, Expr, Size, symbol, symbols_in
 from .arithmetic import constant, convert, lanes_of, splat, type_of
 
 _BUILDERS: dict[str, Callable[..., ir.Value]] = {

@@ -12,18 +12,10 @@ from dataclasses import dataclass
 from torch_mlir import ir
 from torch_mlir.dialects import arith, math
 
-from ..description.axes import Taps
-from ..description.elements import Element
-from ..description.pooling import (
-    Average,
-    AverageGradient,
-    Max,
-    Norm,
-    Numbering,
-    Pooling,
-    Requantization,
-)
-from ..description.sizes import Size, flatten, product, select, unflatten
+from ..ops.axes import Taps
+from ..ops.elements import Element
+from ..ops.pooling import Average, AverageGradient, Max, Norm, Numbering, Pooling, Requantization
+from ..ops.sizes import Size, flatten, product, select, unflatten
 from . import arithmetic
 from .arithmetic import constant, convert, lanes_of
 from .control import State

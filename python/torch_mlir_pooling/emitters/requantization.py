@@ -4,8 +4,8 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, math
 
-from ..description.elements import Element
-from ..description.pooling import Requantization
+from ..ops.elements import Element
+from ..ops.pooling import Requantization
 from .arithmetic import constant, convert, lanes_of
 
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
-from ..description.axes import Axis
-from ..description.elements import Element
-from ..description.pooling import Pooling
-from ..description.sizes import Shape, Size, all_of, equal, maximum, minimum, select
+from ..ops.axes import Axis
+from ..ops.elements import Element
+from ..ops.pooling import Pooling
+from ..ops.sizes import Shape, Size, all_of, equal, maximum, minimum, select
 from .arithmetic import constant, convert
 from .control import State, choose, fold, update_if
 from .indexing import as_element, as_size, let

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ..description.pooling import Max, Numbering, Pooling, Scatter
-from ..description.sizes import OWN_SYMBOLS, Shape, Size, minimum, product, provably, substitute
-from ..targets.kernel_tuning import KernelTuning
-from .kernels.choice import plan_kernel, reported_name
+from ..ops.pooling import Max, Numbering, Pooling, Scatter
+from ..ops.sizes import OWN_SYMBOLS, Shape, Size, minimum, product, provably, substitute
+from .kernels.choice import plan_kernel
 from .kernels.plan import KernelPlan
 from .kernels.problem import canonical
+from .targets.kernel_tuning import KernelTuning
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def plan_dispatch(
     kernel = plan_kernel(problem, tuning, forced)
     work = substitute(kernel.work, dict(enumerate(sizes)))
     return DispatchPlan(
-        reported_name(kernel, forced),
+        kernel.name,
         kernel.reason,
         kernel,
         sizes,

@@ -7,9 +7,8 @@ from typing import Any
 from numpy.typing import NDArray
 from torch_mlir import ir
 
-from ...conv3d_pass.cropping import crop_convolution_inputs
 from ...errors import CompilationError
-from ...toolchain.extras import require
+from ...extras import require
 from ..arrays import entry_function
 from .entry import prepare_entry
 from .machine import Machine
@@ -47,7 +46,6 @@ def compile_module(
         for kind in entry_function(module).type.inputs
     ]
     entry = prepare_entry(module, state)
-    crop_convolution_inputs(module)
     return Program(_run_compiler(module, machine), machine.platform, entry, elements)
 
 

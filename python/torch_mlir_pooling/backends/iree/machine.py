@@ -6,9 +6,9 @@ import subprocess
 from dataclasses import dataclass
 
 from ...errors import CompilationError, InputError
-from ...targets.processors import vector_bits_of
-from ...targets.target import Target, as_target, iree_cpu
-from ...toolchain.extras import require
+from ...extras import require
+from ...planner.targets.processors import vector_bits_of
+from ...planner.targets.target import Target, as_target, iree_cpu
 from . import platforms
 from .platforms import Platform
 

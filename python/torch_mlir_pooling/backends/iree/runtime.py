@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import ExecutionError, InputError
-from ...interface.operands import Operand
-from ...toolchain.extras import private, require
+from ...extras import private, require
+from ..calling.operands import Operand
 from .platforms import Platform
 
 require("iree.runtime", "running a model on IREE")

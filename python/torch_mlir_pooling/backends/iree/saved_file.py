@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ...interface.caller import Caller
-from ...interface.operands import to_array, to_operand
-from ...interface.signature import Signature
-from ...toolchain.files import as_path, replacing
+from ..calling.caller import Caller
+from ..calling.operands import to_array, to_operand
+from ..calling.signature import Signature
+from ..files import as_path, replacing
 from .platforms import Platform
 from .runtime import Program
 

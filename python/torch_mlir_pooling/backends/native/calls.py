@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from ...description.elements import Element
-from ...description.pooling import Requantization
-from ...description.sizes import substitute
-from ...frontends import aten
-from ...frontends.call import Argument, Match, TensorSpec
+from ...ops.elements import Element
+from ...ops.frontends import aten
+from ...ops.frontends.call import Argument, Match, TensorSpec
+from ...ops.pooling import Requantization
+from ...ops.sizes import substitute
 
 
 class Sizes(dict[Any, Any]):

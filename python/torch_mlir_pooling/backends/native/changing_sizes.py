@@ -13,9 +13,9 @@ from typing import Any
 
 import torch
 
-from ...description.sizes import symbol
-from ...frontends import aten
-from ...frontends.call import TensorSpec
+from ...ops.frontends import aten
+from ...ops.frontends.call import TensorSpec
+from ...ops.sizes import symbol
 from ...planner.kernels.problem import canonical
 from .calls import Call
 from .launch import Runner, bind

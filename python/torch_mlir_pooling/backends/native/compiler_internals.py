@@ -5,7 +5,7 @@ Each name is looked up when it is first used, since importing Inductor takes sec
 
 from typing import Any
 
-from ...toolchain.extras import private
+from ...extras import private
 
 _HOMES = {
     "aot_autograd": "torch._dynamo.backends.common",

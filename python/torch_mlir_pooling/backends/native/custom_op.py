@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from ...description.elements import Element
-from ...description.pooling import Quantized, Requantization
-from ...description.sizes import Expr, symbol, symbols_in
-from ...frontends.call import TensorSpec
+from ...ops.elements import Element
+from ...ops.frontends.call import TensorSpec
+from ...ops.pooling import Quantized, Requantization
+from ...ops.sizes import Expr, symbol, symbols_in
 from .calls import Call, as_tuple, aten_op, dtype_of
 from .layouts import dense_strides, layout_for
 from .op import NativeOp

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from ...model_import.aliases import aliased_operands
+from ...importers.pytorch.aliases import aliased_operands
 from .torch_internals import HigherOrderOperator
 
 _aten = torch.ops.aten

@@ -9,7 +9,7 @@ import numpy
 import torch
 
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
-from ...frontends import aten
+from ...ops.frontends import aten
 from .calls import Call, aten_op, spec_of
 from .changing_sizes import bind_for_any_size
 from .fallbacks import Declined

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from ...model_import.locations import calling_line
+from ...importers.pytorch.locations import calling_line
 from ...report import Entry
 
 

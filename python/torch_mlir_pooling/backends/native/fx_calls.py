@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from ...description.pooling import Quantized
-from ...description.sizes import symbol
 from ...errors import UnsupportedPoolingError
-from ...frontends import aten, quantization
-from ...frontends.call import Opaque, TensorSpec
+from ...ops.frontends import aten, quantization
+from ...ops.frontends.call import Opaque, TensorSpec
+from ...ops.pooling import Quantized
+from ...ops.sizes import symbol
 from .calls import Call, as_tuple, element_of
 from .dataflow import writes_between
 from .torch_internals import autocasts_to_float32, schema_of
 
 
 @dataclass(frozen=True)
-class Site:
+class GraphCall:
     """A call in a graph: the nodes of its run-time values, and for each result those that it is."""
 
     call: Call
@@ -37,7 +37,7 @@ def _bound_arguments(node: Node) -> list[Any]:
     ]
 
 
-def read_site(node: Node, name: str) -> Site:
+def read_call(node: Node, name: str) -> GraphCall:
     """Read a pooling node. Raises if the op is invalid or unsupported."""
     values: list[Node] = []
     # Dimensions that the tracer proved equal share a symbol.
@@ -73,7 +73,7 @@ def read_site(node: Node, name: str) -> Site:
             tensors.append((position, len(values) - 1))
     results = _result_nodes(node, aten.OPS[name][0].results)
     call = Call(name, tuple(arguments), tuple(tensors), indices=len(results) == 2)
-    return _with_quantization(node, Site(call, tuple(values), results))
+    return _with_quantization(node, GraphCall(call, tuple(values), results))
 
 
 def _dtype_in_op(node: Node, name: str, argument: torch.Tensor) -> torch.dtype:
@@ -100,20 +100,20 @@ def _parameters(node: Node, name: str) -> Quantized | None:
     return quantization.quantized(element_of(dtype), scale, zero_point, limits, by_reciprocal=True)
 
 
-def _with_quantization(node: Node, site: Site) -> Site:
-    pooling = site.call.describe().pooling
-    readers = [user for result in site.results[0] for user in result.users]
+def _with_quantization(node: Node, found: GraphCall) -> GraphCall:
+    pooling = found.call.describe().pooling
+    readers = [user for result in found.results[0] for user in result.users]
     if len(readers) != 1:
-        return site
-    dequantize, quantize = site.values[0], readers[0]
+        return found
+    dequantize, quantize = found.values[0], readers[0]
     source, result = _parameters(dequantize, "dequantize"), _parameters(quantize, "quantize")
     fused = quantization.fuse(pooling, source, result)
     # The fused op reads the stored integers later than the dequantization did.
     if fused is None or writes_between(dequantize, node):
-        return site
-    return Site(
-        replace(site.call, requantization=fused.requantization),
-        (dequantize.all_input_nodes[0], *site.values[1:]),
+        return found
+    return GraphCall(
+        replace(found.call, requantization=fused.requantization),
+        (dequantize.all_input_nodes[0], *found.values[1:]),
         ((quantize,),),
         (dequantize, quantize),
     )

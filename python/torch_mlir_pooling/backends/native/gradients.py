@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from ...frontends import aten
+from ...ops.frontends import aten
 from .calls import as_tuple, aten_op
 from .fallbacks import Declined, note_fallback
 

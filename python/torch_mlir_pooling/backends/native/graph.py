@@ -10,12 +10,12 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
-from ...model_import.fx_graphs import pooling_name, restore_global_pooling
-from ...model_import.locations import location_of
+from ...importers.pytorch.fx_graphs import pooling_name, restore_global_pooling
+from ...importers.pytorch.locations import location_of
 from ...planner.kernels.choice import check_strategy
 from ...report import Entry, Report, entry_for
 from .dataflow import allow_any_layout, is_only_returned, quantized_values
-from .fx_calls import Site, read_site
+from .fx_calls import GraphCall, read_call
 from .launch import kernel_of
 from .layouts import layout_for
 from .op import NativeOp
@@ -64,25 +64,25 @@ class _Rewrite:
     def _replace(self, root: GraphModule, node: Node, name: str, is_quantized: bool) -> Entry:
         full_name, location = f"torch.aten.{name}", location_of(node)
         try:
-            site = read_site(node, name)
+            found = read_call(node, name)
         except (InvalidPoolingError, UnsupportedPoolingError) as refusal:
             if self.strict:
                 raise type(refusal)(f"{location}: error: {refusal.about(full_name)}") from None
             return Entry(full_name, location, None, str(refusal))
-        results = itertools.chain(*site.results)
+        results = itertools.chain(*found.results)
         keeps_format = self.keeps_formats and all(is_only_returned(root, r) for r in results)
-        pooling = site.call.describe().pooling
-        example = site.values[site.call.input_slot].meta["val"]
+        pooling = found.call.describe().pooling
+        example = found.values[found.call.input_slot].meta["val"]
         layout = layout_for(name, pooling, example, keeps_format)
         kernel, _ = kernel_of(pooling, layout, self.strategy)
-        op = NativeOp(site.call, location, self.strategy, keeps_format)
+        op = NativeOp(found.call, location, self.strategy, keeps_format)
         with node.graph.inserting_before(node):
-            _rewire(site, self.insert(node.graph, op, site.values))
-        _erase_unused(node, *site.fused[:1])
+            _rewire(found, self.insert(node.graph, op, found.values))
+        _erase_unused(node, *found.fused[:1])
         if is_quantized:
             # The op stays ours, since it finds the ATen op that takes such a tensor.
             return Entry(full_name, location, None, "its input is a quantized tensor")
-        fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in site.fused]
+        fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in found.fused]
         return entry_for(full_name, location, pooling, kernel.strategy, kernel.plan.reason, fused)
 
 
@@ -90,9 +90,9 @@ def graph_modules(root: GraphModule) -> list[GraphModule]:
     return [module for module in root.modules() if isinstance(module, GraphModule)]
 
 
-def _rewire(site: Site, call: Node) -> None:
+def _rewire(found: GraphCall, call: Node) -> None:
     examples: list[Any] = []
-    for position, replaced in enumerate(site.results):
+    for position, replaced in enumerate(found.results):
         result = call.graph.call_function(operator.getitem, (call, position))
         for old in replaced:
             result.meta = dict(old.meta)

@@ -12,10 +12,10 @@ import torch
 from torch.fx import GraphModule
 
 from ...errors import InputError
-from ...model_import.fx_graphs import without_pooling
-from ...model_import.locations import location_of
+from ...importers.pytorch.fx_graphs import without_pooling
+from ...importers.pytorch.locations import location_of
+from ...planner.targets.processors import host_vector_bits
 from ...report import Entry, Report
-from ...targets.processors import host_vector_bits
 from . import compiler_internals as internals
 from .custom_op import call_as_operator
 from .graph import graph_modules, replace_pooling_as_traced

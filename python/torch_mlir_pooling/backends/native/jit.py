@@ -11,19 +11,19 @@ from torch_mlir import ir
 from torch_mlir.dialects import func
 from torch_mlir.execution_engine import ExecutionEngine
 
-from ...description.elements import Element
-from ...description.sizes import product, substitute
 from ...emitters.arithmetic import type_of
 from ...emitters.kernels import convention
 from ...emitters.kernels.generator import generate
 from ...emitters.kernels.memory import Buffer, pointer_type
-from ...planner.kernels.choice import plan_kernel, reported_name
+from ...ops.elements import Element
+from ...ops.sizes import product, substitute
+from ...passes.mlir.context import new_context
+from ...passes.mlir.stock_passes import run_passes
+from ...planner.kernels.choice import plan_kernel
 from ...planner.kernels.plan import KernelPlan
 from ...planner.kernels.problem import Problem
-from ...targets.kernel_tuning import KernelTuning
-from ...targets.processors import host_vector_bits
-from ...toolchain.context import new_context
-from ...toolchain.pipeline import run_passes
+from ...planner.targets.kernel_tuning import KernelTuning
+from ...planner.targets.processors import host_vector_bits
 from .. import runtime
 
 # Each takes nearly a megabyte. One that is forgotten lives on while a launch is bound to it.
@@ -81,7 +81,7 @@ def _compile(problem: Problem, tuning: KernelTuning, strategy: str | None) -> Ke
         with ir.InsertionPoint(module.body):
             _emit_task(problem.symbols)
         run_passes(module, _TO_LLVM, "lowering a native kernel")
-    return Kernel(plan, reported_name(plan, strategy), *runtime.jit(module, _TASK))
+    return Kernel(plan, plan.name, *runtime.jit(module, _TASK))
 
 
 def _emit_task(symbols: int) -> None:

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import torch
 
-from ...description.pooling import Pooling
-from ...description.sizes import Size, substitute
 from ...errors import ExecutionError
+from ...ops.pooling import Pooling
+from ...ops.sizes import Size, substitute
 from ...planner.kernels.problem import canonical
 from .. import runtime
 from .calls import Call, Sizes, dtype_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ...description.pooling import Pooling
+from ...ops.pooling import Pooling
 from .torch_internals import suggest_memory_format
 
 # On the CPU, PyTorch gives these ops and their gradients contiguous results, whatever the input's

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ...description.pooling import Quantized
 from ...errors import ExecutionError, InvalidPoolingError, UnsupportedPoolingError
+from ...ops.pooling import Quantized
 from .admission import admit, needs_gradient, plain_key, resolved
 from .calls import Call, as_tuple, aten_op, dtype_of
 from .fallbacks import Declined, note_fallback

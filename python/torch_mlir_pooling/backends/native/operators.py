@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ...frontends import aten
+from ...ops.frontends import aten
 from . import gradients
 from .admission import admit, needs_gradient, plain_key, resolved
 from .calls import as_tuple, aten_op

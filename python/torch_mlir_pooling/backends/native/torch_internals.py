@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from ...toolchain.extras import private
+from ...extras import private
 
 _internal = functools.partial(private, "torch")
 _keys_of = _internal("_C._dispatch_keys")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
-from ...description.elements import Element
-from ...description.pooling import Max, Numbering, Pooling
-from ...description.sizes import Expr, Shape
+from ...ops.elements import Element
+from ...ops.pooling import Max, Numbering, Pooling
+from ...ops.sizes import Expr, Shape
 from ...planner.dispatch import DispatchPlan
 from .. import arithmetic
 from ..checks import check_no_stray_index

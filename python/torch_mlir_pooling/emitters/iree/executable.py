@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import arith, func, memref
 
-from ...description.elements import Element
-from ...description.sizes import substitute, symbol
+from ...ops.elements import Element
+from ...ops.sizes import substitute, symbol
 from ...planner.dispatch import DispatchPlan
 from ..arithmetic import type_of
 from ..indexing import as_element, as_size, index

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...description.axes import Axis
-from ...description.sizes import Shape, Size, all_of, ceil_div, minimum
+from ...ops.axes import Axis
+from ...ops.sizes import Shape, Size, all_of, ceil_div, minimum
 from ...planner.kernels.chunks import Chunking
 from ...planner.kernels.row_cache import ChannelGroups
 from ..control import State, repeat, update_if
@@ -18,7 +18,7 @@ from .memory import Buffer
 from .registers import Registers, joined
 
 
-class Sheet(NamedTuple):
+class CachedRows(NamedTuple):
     """The rows that are cached together: those of one plane and one group of channels."""
 
     plane: Size
@@ -41,7 +41,7 @@ class ChannelsFirstRows:
     def _offsets(self, chunk: Chunk) -> list[Size]:
         return [chunk.number * self._room + column for column in self._rows.result_columns(chunk)]
 
-    def cache(self, sheet: Sheet, outer: Sequence[Axis], row: Shape, into: Buffer) -> None:
+    def cache(self, cached: CachedRows, outer: Sequence[Axis], row: Shape, into: Buffer) -> None:
         """Pool the window at `row` of the `outer` axes along the row."""
 
         def save(chunk: Chunk) -> None:
@@ -49,13 +49,13 @@ class ChannelsFirstRows:
             for offset, value in zip(self._offsets(chunk), pooled, strict=True):
                 (into + offset).store(value)
 
-        self._rows.each(sheet.plane, 0, self._chunks, save)
+        self._rows.each(cached.plane, 0, self._chunks, save)
 
-    def each_piece(self, sheet: Sheet, body: Callable[[Piece], None]) -> None:
+    def each_piece(self, cached: CachedRows, body: Callable[[Piece], None]) -> None:
         def piece(chunk: Chunk) -> None:
             body(Piece(self._offsets(chunk), functools.partial(self._rows.store, chunk)))
 
-        self._rows.each_backwards(sheet.plane, piece)
+        self._rows.each_backwards(cached.plane, piece)
 
 
 class ChannelsLastRows:
@@ -63,19 +63,19 @@ class ChannelsLastRows:
         self._call, self._width, self._block = call, groups.channels, groups.block
         self._axis = call.pooling.gathering_axes[-1]
 
-    def _first_channel(self, sheet: Sheet) -> Size:
+    def _first_channel(self, cached: CachedRows) -> Size:
         """The last group may go back over channels that are done."""
-        return minimum(sheet.group * self._width, self._call.channels - self._width)
+        return minimum(cached.group * self._width, self._call.channels - self._width)
 
-    def cache(self, sheet: Sheet, outer: Sequence[Axis], row: Shape, into: Buffer) -> None:
+    def cache(self, cached: CachedRows, outer: Sequence[Axis], row: Shape, into: Buffer) -> None:
         call, block, width, axis = self._call, self._block, self._width, self._axis
-        reducer, channel, count = call.reducer, let(self._first_channel(sheet)), len(block.windows)
+        reducer, channel, count = call.reducer, let(self._first_channel(cached)), len(block.windows)
 
         def column(at: Size) -> State:
             def read(position: Shape, offset: Size) -> State:
                 return reducer.lift((call.source + offset).load(width), (*position, at))
 
-            loads = Loads(sheet.plane, (at,), width, width, skipped=channel)
+            loads = Loads(cached.plane, (at,), width, width, skipped=channel)
             inside = all_of(at >= 0, at < axis.length)
             return update_if(
                 inside, reducer.identity(width), lambda: call.fold(reducer, outer, row, loads, read)
@@ -89,13 +89,13 @@ class ChannelsLastRows:
 
         repeat(0, ceil_div(axis.outputs, count), save)
 
-    def each_piece(self, sheet: Sheet, body: Callable[[Piece], None]) -> None:
-        call, channel = self._call, let(self._first_channel(sheet))
+    def each_piece(self, cached: CachedRows, body: Callable[[Piece], None]) -> None:
+        call, channel = self._call, let(self._first_channel(cached))
         starts = range(0, self._width, call.lanes)
 
         def piece(column: Size) -> None:
             def store(row: Shape, registers: Registers) -> None:
-                written = call.result_offset((sheet.plane, *row, column)) + channel
+                written = call.result_offset((cached.plane, *row, column)) + channel
                 for start, state in zip(starts, registers, strict=True):
                     call.store(written + start, call.reducer.finish(state, (*row, column)))
 

@@ -1,6 +1,6 @@
 """Channels last: one window at a time, over a block of channels."""
 
-from ...description.sizes import Shape, Size, minimum
+from ...ops.sizes import Shape, Size, minimum
 from ...planner.kernels.channels_last import ChannelsLastPlan
 from ..control import State, branch
 from ..indexing import let

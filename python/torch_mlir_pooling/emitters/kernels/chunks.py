@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from torch_mlir.dialects import arith
 
-from ...description.axes import Axis
-from ...description.sizes import Shape, Size, all_of, flatten, maximum, minimum
+from ...ops.axes import Axis
+from ...ops.sizes import Shape, Size, all_of, flatten, maximum, minimum
 from ...planner.kernels.chunks import Chunking, Run
 from ..control import State, branch, repeat
 from ..indexing import as_element, let

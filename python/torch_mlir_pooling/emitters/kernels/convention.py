@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
-from ...description.elements import Element
+from ...ops.elements import Element
 from ..arithmetic import type_of
 from .memory import pointer_type
 

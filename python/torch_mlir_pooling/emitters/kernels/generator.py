@@ -6,8 +6,8 @@ from typing import Any
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
-from ...description.elements import Element
-from ...description.sizes import minimum, substitute
+from ...ops.elements import Element
+from ...ops.sizes import minimum, substitute
 from ...planner.kernels.channels_last import ChannelsLastPlan
 from ...planner.kernels.gradient_fill import GradientFillPlan
 from ...planner.kernels.line_buffer import LineBufferPlan
@@ -80,7 +80,7 @@ def _invocation(plan: KernelPlan, arguments: convention.Arguments, status: Buffe
         pooling,
         plan.problem.channels,
         plan.work,
-        plan.reading,
+        plan.load_plan,
         source=Buffer(buffers.source, pooling.element),
         second_operand=Buffer(
             buffers.second_operand, pooling.element if pooling.is_fractional else Element.I64

@@ -1,6 +1,6 @@
 """The gradient of an average whose windows along the row overlap by at most one tap."""
 
-from ...description.sizes import Shape, Size, all_of, maximum
+from ...ops.sizes import Shape, Size, all_of, maximum
 from ...planner.kernels.gradient_fill import GradientFillPlan
 from ..control import State, branch, fold, repeat
 from ..indexing import let

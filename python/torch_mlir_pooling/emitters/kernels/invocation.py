@@ -7,19 +7,10 @@ from dataclasses import dataclass
 
 from torch_mlir import ir
 
-from ...description.axes import Axis
-from ...description.pooling import Pooling
-from ...description.sizes import (
-    Shape,
-    Size,
-    all_of,
-    ceil_div,
-    flatten,
-    maximum,
-    minimum,
-    product,
-)
-from ...planner.kernels.plan import Reading, Work
+from ...ops.axes import Axis
+from ...ops.pooling import Pooling
+from ...ops.sizes import Shape, Size, all_of, ceil_div, flatten, maximum, minimum, product
+from ...planner.kernels.plan import LoadPlan, Work
 from ..control import State, branch, repeat, update_if
 from ..indexing import let
 from ..reducers import Reducer
@@ -49,7 +40,7 @@ class Invocation:
     pooling: Pooling
     channels: Size
     work: Work
-    reading: Reading
+    load_plan: LoadPlan
     source: Buffer
     second_operand: Buffer
     results: Sequence[Buffer]
@@ -60,7 +51,7 @@ class Invocation:
 
     @property
     def lanes(self) -> int:
-        return self.reading.lanes
+        return self.load_plan.lanes
 
     @property
     def reducer(self) -> Reducer:
@@ -85,15 +76,15 @@ class Invocation:
 
     def prefetch(self, offset: Size, count: int) -> None:
         """Ask for what later windows will read, when `count` elements at `offset` are read."""
-        for line in range(0, count, self.reading.line):
-            (self.source + (offset + self.reading.ahead + line)).prefetch()
+        for line in range(0, count, self.load_plan.line):
+            (self.source + (offset + self.load_plan.ahead + line)).prefetch()
 
     def prefetch_results(self, offset: Size, count: int) -> None:
         """Ask for the memory of later results, when `count` of them are stored at `offset`."""
         for result in self.results:
-            line = self.reading.line * self.source.element.bits // result.element.bits
+            line = self.load_plan.line * self.source.element.bits // result.element.bits
             for start in range(0, count, line):
-                (result + (offset + self.reading.results_ahead + start)).prefetch()
+                (result + (offset + self.load_plan.results_ahead + start)).prefetch()
 
     def fold(
         self,
@@ -103,7 +94,7 @@ class Invocation:
         loads: Loads,
         read: Callable[[Shape, Size], State],
     ) -> State:
-        """Combine `read(tap, offset)` over a window, on the axes that `reading` was planned for."""
+        """Combine `read(tap, offset)` over a window, on the axes of the `load_plan`."""
 
         def visit(tap: Shape) -> State:
             offset = let(self.source_offset((loads.plane, *tap, *loads.inner)) + loads.skipped)
@@ -116,7 +107,7 @@ class Invocation:
             branch(all_of(*is_new), lambda: self.prefetch(offset, loads.count))
             return read(tap, offset)
 
-        fold = fold_unrolled if self.reading.unrolled else fold_window
+        fold = fold_unrolled if self.load_plan.unrolled else fold_window
         return fold(reducer, axes, window, visit, loads.state_lanes)
 
     def guarded_source(self, count: int) -> Callable[[Size], Buffer]:

@@ -6,8 +6,8 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, vector
 
-from ...description.elements import Element
-from ...description.sizes import Expr, Size, symbol
+from ...ops.elements import Element
+from ...ops.sizes import Expr, Size, symbol
 from ..arithmetic import lanes_of, type_of
 from ..control import State
 from ..indexing import per_lane

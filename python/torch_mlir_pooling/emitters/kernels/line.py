@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch_mlir import ir
 
-from ...description.sizes import Shape, Size, minimum
+from ...ops.sizes import Shape, Size, minimum
 from ...planner.kernels.line_buffer import LineBufferPlan
 from ..control import State, branch, repeat
 from .invocation import Invocation, Loads

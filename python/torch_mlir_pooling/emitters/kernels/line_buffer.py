@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from torch_mlir import ir
 
-from ...description.axes import Taps
-from ...description.elements import Element
-from ...description.sizes import Shape, Size, ceil_div, maximum, minimum
+from ...ops.axes import Taps
+from ...ops.elements import Element
+from ...ops.sizes import Shape, Size, ceil_div, maximum, minimum
 from ...planner.kernels.line_buffer import Group, LineBufferPlan, SeparateWindows, SharedGroups
 from ..control import repeat
 from ..indexing import as_element, as_size, let

@@ -3,8 +3,8 @@
 from torch_mlir import ir
 from torch_mlir.dialects import arith, vector
 
-from ...description.elements import Element
-from ...description.sizes import Condition, Shape, Size, maximum, provably
+from ...ops.elements import Element
+from ...ops.sizes import Condition, Shape, Size, maximum, provably
 from ...planner.kernels.long_window import LongWindowPlan
 from ..arithmetic import constant, convert, lanes_of, type_of
 from ..control import State, fold

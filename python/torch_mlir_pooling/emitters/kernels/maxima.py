@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
-from ...description.elements import Element
-from ...description.pooling import Max, Pooling
-from ...description.sizes import Size
+from ...ops.elements import Element
+from ...ops.pooling import Max, Pooling
+from ...ops.sizes import Size
 from .. import arithmetic
 from ..arithmetic import constant, convert, lanes_of, type_of
 from ..control import State

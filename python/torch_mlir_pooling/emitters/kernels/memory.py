@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from torch_mlir import ir
 from torch_mlir.dialects import arith, llvm
 
-from ...description.elements import Element
-from ...description.sizes import Condition, Size, ceil_div, minimum, symbol
+from ...ops.elements import Element
+from ...ops.sizes import Condition, Size, ceil_div, minimum, symbol
 from ..arithmetic import lanes_of, splat, type_of
 from ..control import branch, repeat
 from ..indexing import as_element, let, truth

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from torch_mlir import ir
 from torch_mlir.dialects import vector
 
-from ...description.elements import Element
+from ...ops.elements import Element
 from ...planner.kernels.chunks import Steps, Term
 from ..control import State
 from ..reducers import Reducer

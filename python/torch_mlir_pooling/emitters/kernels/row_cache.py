@@ -5,14 +5,14 @@ The results of a band of rows then only have to combine rows of that scratch.
 
 import functools
 
-from ...description.axes import Sliding
-from ...description.sizes import Shape, Size, maximum, minimum
+from ...ops.axes import Sliding
+from ...ops.sizes import Shape, Size, maximum, minimum
 from ...planner.kernels.chunks import Chunking
 from ...planner.kernels.row_cache import RowCachePlan
 from ..control import State, branch, repeat
 from ..indexing import let
 from .blocks import sharing_windows
-from .cached_rows import ChannelsFirstRows, ChannelsLastRows, Piece, Sheet
+from .cached_rows import CachedRows, ChannelsFirstRows, ChannelsLastRows, Piece
 from .invocation import Invocation
 from .memory import Buffer
 from .registers import SideBySide
@@ -26,7 +26,7 @@ def emit(plan: RowCachePlan, call: Invocation) -> None:
     )
     cache, pitch = Buffer(call.scratch, call.reducer.accumulators[0]), let(plan.pitch)
 
-    def fill_cache(sheet: Sheet, depth: Shape, origin: Size, height: Size) -> None:
+    def fill_cache(cached: CachedRows, depth: Shape, origin: Size, height: Size) -> None:
         """Cache `height` source rows from `origin` on. One outside the input is the identity."""
         first = let(minimum(maximum(-origin, 0), height))
         stop = let(maximum(minimum(axis.length - origin, height), first))
@@ -35,7 +35,9 @@ def emit(plan: RowCachePlan, call: Invocation) -> None:
             repeat(start * pitch, end * pitch, lambda at: (cache + at).store(identity), call.lanes)
         outer = [*depth_axes, Sliding(axis.length, kernel=1)]
         repeat(
-            first, stop, lambda n: rows.cache(sheet, outer, (*depth, origin + n), cache + n * pitch)
+            first,
+            stop,
+            lambda n: rows.cache(cached, outer, (*depth, origin + n), cache + n * pitch),
         )
 
     def result_rows(depth: Shape, number: Size, cached_from: Size, piece: Piece) -> None:
@@ -58,16 +60,16 @@ def emit(plan: RowCachePlan, call: Invocation) -> None:
 
     def stretch(plane: Size, point: Shape, start: Size, stop: Size) -> None:
         groups = len(point) - len(depth_axes)
-        sheet, depth = Sheet(plane, *point[:groups]), point[groups:]
+        cached, depth = CachedRows(plane, *point[:groups]), point[groups:]
 
         def band(first: Size) -> None:
             def whole_block(number: Size) -> None:
                 cached_from = (number - first) * block.advance
-                rows.each_piece(sheet, functools.partial(result_rows, depth, number, cached_from))
+                rows.each_piece(cached, functools.partial(result_rows, depth, number, cached_from))
 
             last = let(minimum(first + plan.band, stop))
             height = let((last - first - 1) * block.advance + block.reach)
-            fill_cache(sheet, depth, let(block.origin + first * block.advance), height)
+            fill_cache(cached, depth, let(block.origin + first * block.advance), height)
             repeat(first, last, whole_block)
 
         repeat(start, stop, band, plan.band)

@@ -1,6 +1,6 @@
 """Channels first, short windows: combine a window's rows, then shuffle along the row."""
 
-from ...description.sizes import Shape, Size
+from ...ops.sizes import Shape, Size
 from ...planner.kernels.row_shuffle import RowShufflePlan
 from .chunks import Chunk, ChunkedRows
 from .invocation import Invocation

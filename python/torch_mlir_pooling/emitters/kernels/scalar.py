@@ -1,6 +1,6 @@
 """One result element at a time, which is right for any window."""
 
-from ...description.sizes import Shape, Size
+from ...ops.sizes import Shape, Size
 from ...planner.kernels.scalar import ScalarPlan
 from ..control import State
 from ..reducers import reducer_for

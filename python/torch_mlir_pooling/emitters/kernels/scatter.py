@@ -1,7 +1,7 @@
 """Scatters. One thread owns some channels of a plane, and takes their values in order."""
 
-from ...description.elements import Element
-from ...description.sizes import Shape, Size, all_of, ceil_div, maximum, minimum, select, symbol
+from ...ops.elements import Element
+from ...ops.sizes import Shape, Size, all_of, ceil_div, maximum, minimum, select, symbol
 from ...planner.kernels.scatter import Bands, ScatterPlan
 from ..arithmetic import convert
 from ..control import State, branch, fold, repeat, update_if

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch_mlir.dialects import arith
 
-from ...description.elements import Element
-from ...description.sizes import Condition, Size, ceil_div, maximum, minimum, symbol
+from ...ops.elements import Element
+from ...ops.sizes import Condition, Size, ceil_div, maximum, minimum, symbol
 from ...planner.kernels.scatter import ScatterPlan
 from ..arithmetic import add, constant, convert
 from ..control import State, branch, either, fold, repeat, update_if

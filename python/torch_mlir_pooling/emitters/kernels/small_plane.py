@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...description.sizes import Shape, Size
+from ...ops.sizes import Shape, Size
 from ...planner.kernels.small_plane import SmallPlanePlan
 from .invocation import Invocation
 from .lanewise import by_lane, pick, pieces

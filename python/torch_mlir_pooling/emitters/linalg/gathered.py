@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from torch_mlir import ir
 
-from ...description.axes import Axis
-from ...description.pooling import Max
-from ...description.sizes import Condition, Shape, Size
+from ...ops.axes import Axis
+from ...ops.pooling import Max
+from ...ops.sizes import Condition, Shape, Size
 from ..control import State, choose
 from ..indexing import sharing
 from ..window_loops import fold_window

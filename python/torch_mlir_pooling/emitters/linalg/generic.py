@@ -7,8 +7,8 @@ from typing import Any
 from torch_mlir import ir
 from torch_mlir.dialects import linalg
 
-from ...description.elements import Element
-from ...description.sizes import Shape, Size, symbol
+from ...ops.elements import Element
+from ...ops.sizes import Shape, Size, symbol
 from ..control import State
 from .tensors import Order, Tensor, logical, physical
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...description.axes import Axis
-from ...description.elements import Element
-from ...description.sizes import Shape
+from ...ops.axes import Axis
+from ...ops.elements import Element
+from ...ops.sizes import Shape
 from ...planner.linalg.stages import Stage
 from ..control import State
 from ..reducers import Reducer

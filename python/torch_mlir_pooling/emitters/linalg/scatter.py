@@ -6,19 +6,10 @@ from dataclasses import replace
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
-from ...description.axes import Indexed, Neighbourhood
-from ...description.elements import Element
-from ...description.pooling import Numbering, Pooling, Scatter
-from ...description.sizes import (
-    Shape,
-    all_of,
-    flatten,
-    maximum,
-    minimum,
-    product,
-    select,
-    unflatten,
-)
+from ...ops.axes import Indexed, Neighbourhood
+from ...ops.elements import Element
+from ...ops.pooling import Numbering, Pooling, Scatter
+from ...ops.sizes import Shape, all_of, flatten, maximum, minimum, product, select, unflatten
 from ...planner.linalg.stages import Stages
 from .. import arithmetic
 from ..checks import check_no_stray_index

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from torch_mlir.dialects import arith
 
-from ...description.axes import Sliding
-from ...description.sizes import Shape, Size, maximum
+from ...ops.axes import Sliding
+from ...ops.sizes import Shape, Size, maximum
 from .. import arithmetic
 from ..control import State
 from ..reducers import Reducer

@@ -9,8 +9,8 @@ from typing import TypeAlias, TypeVar
 from torch_mlir import ir
 from torch_mlir.dialects import linalg, tensor
 
-from ...description.elements import Element
-from ...description.sizes import Expr, Shape, Size
+from ...ops.elements import Element
+from ...ops.sizes import Expr, Shape, Size
 from ..arithmetic import type_of
 from ..indexing import indices
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...description.axes import Axis, Period
-from ...targets.kernel_tuning import KernelTuning
+from ...ops.axes import Axis, Period
+from ..targets.kernel_tuning import KernelTuning
 
 
 class Window(NamedTuple):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ...description.sizes import ceil_div
-from .plan import KernelPlan, Setting
+from ...ops.sizes import ceil_div
+from .plan import KernelPlan, PlanningContext
 
 
 @dataclass(frozen=True)
@@ -12,15 +12,14 @@ class ChannelsLastPlan(KernelPlan):
     """The grid counts the windows, and then the blocks of `block` channels."""
 
     name = "channels-last"
-    alias = "channels"
     reason = "the channels are contiguous"
 
     block: int
 
     @classmethod
-    def attempt(cls, setting: Setting) -> Self | None:
-        if setting.channels == 1:
+    def attempt(cls, context: PlanningContext) -> Self | None:
+        if context.channels == 1:
             return None
-        block = setting.lanes * setting.registers
-        work = setting.work((*setting.result_extents, ceil_div(setting.channels, block)))
-        return cls(setting.problem, work, setting.reading(setting.pooling.gathering_axes), block)
+        block = context.lanes * context.registers
+        work = context.work((*context.result_extents, ceil_div(context.channels, block)))
+        return cls(context.problem, work, context.load_plan(context.pooling.gathering_axes), block)

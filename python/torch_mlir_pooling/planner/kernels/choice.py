@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from ...description.elements import Element
-from ...description.pooling import Max, Scatter
-from ...description.sizes import provably
 from ...errors import InputError
-from ...targets.kernel_tuning import KernelTuning
+from ...ops.elements import Element
+from ...ops.pooling import Max, Scatter
+from ...ops.sizes import provably
+from ..targets.kernel_tuning import KernelTuning
 from .channels_last import ChannelsLastPlan
 from .gradient_fill import GradientFillPlan
 from .line_buffer import LineBufferPlan
 from .long_window import LongWindowPlan
-from .plan import KernelPlan, Setting
+from .plan import KernelPlan, PlanningContext
 from .problem import Problem
 from .row_cache import RowCachePlan
 from .row_shuffle import RowShufflePlan
@@ -31,32 +31,26 @@ _IN_ORDER: tuple[type[KernelPlan], ...] = (
     ScalarPlan,
 )
 KERNELS = {kernel.name: kernel for kernel in _IN_ORDER}
-FORCEABLE = KERNELS | {kernel.alias: kernel for kernel in _IN_ORDER}
 
 
 def check_strategy(strategy: str | None) -> None:
-    if strategy not in (None, *FORCEABLE):
+    if strategy not in (None, *KERNELS):
         raise InputError(f"strategy is {strategy!r}, but must be one of {', '.join(KERNELS)}")
 
 
 def plan_kernel(problem: Problem, tuning: KernelTuning, forced: str | None = None) -> KernelPlan:
     """The plan of the kernel `forced` if that applies, and else of the fastest that does."""
-    pooling, setting = problem.pooling, Setting(problem, tuning)
+    pooling, context = problem.pooling, PlanningContext(problem, tuning)
     if isinstance(pooling.operation, Scatter):
-        return ScatterPlan.attempt(setting)
+        return ScatterPlan.attempt(context)
     # No vector unit divides 64-bit integers.
     if pooling.is_fractional or (pooling.element is Element.I64 and pooling.operation != Max()):
-        return ScalarPlan.attempt(setting)
-    kernels = [FORCEABLE[forced]] if forced else []
-    kernels += [kernel for kernel in _IN_ORDER if kernel.pays(setting)]
-    fits = setting.divisors_fit_lanes
+        return ScalarPlan.attempt(context)
+    kernels = [KERNELS[forced]] if forced else []
+    kernels += [kernel for kernel in _IN_ORDER if kernel.pays(context)]
+    fits = context.divisors_fit_lanes
     kernels = [kernel for kernel in kernels if not (kernel.spans_windows and fits is False)]
-    plan = next(plan for kernel in kernels if (plan := kernel.attempt(setting)))
+    plan = next(plan for kernel in kernels if (plan := kernel.attempt(context)))
     if plan.spans_windows and not provably(fits):
-        return replace(plan, fallback=(fits, ScalarPlan.attempt(setting)))
+        return replace(plan, fallback=(fits, ScalarPlan.attempt(context)))
     return plan
-
-
-def reported_name(plan: KernelPlan, forced: str | None) -> str:
-    """A kernel that was forced by its alias is reported by that name too."""
-    return plan.alias if forced == plan.alias else plan.name

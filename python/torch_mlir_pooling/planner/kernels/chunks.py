@@ -10,9 +10,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...description.axes import Period
-from ...description.sizes import Size, ceil_div, is_constant
-from .plan import Setting
+from ...ops.axes import Period
+from ...ops.sizes import Size, ceil_div, is_constant
+from .plan import PlanningContext
 
 
 class Term(NamedTuple):
@@ -55,11 +55,11 @@ class Chunking:
     masked: bool
 
 
-def plan_chunks(setting: Setting) -> Chunking | None:
+def plan_chunks(context: PlanningContext) -> Chunking | None:
     """The cheapest chunking of the last axis whose loads and results fit the registers, if any."""
-    pooling, lanes, tuning = setting.pooling, setting.lanes, setting.tuning
-    axis, room = pooling.gathering_axes[-1], setting.registers * setting.lanes
-    if setting.channels != 1 or pooling.axes[-1].covers:
+    pooling, lanes, tuning = context.pooling, context.lanes, context.tuning
+    axis, room = pooling.gathering_axes[-1], context.registers * context.lanes
+    if context.channels != 1 or pooling.axes[-1].covers:
         return None
     if pooling.has_indices and any(other.may_be_empty for other in pooling.axes):
         return None
@@ -72,7 +72,7 @@ def plan_chunks(setting: Setting) -> Chunking | None:
             return None
     elif (axis.most_taps or math.inf) > tuning.table_taps:
         return None
-    row = _Row(setting)
+    row = _Row(context)
     outputs = axis.outputs if isinstance(axis.outputs, int) else tuning.typical_row
     unit = math.lcm(lanes, row.period.outputs)
     blocks = [*range(unit, room + 1, unit)]
@@ -89,7 +89,7 @@ def plan_chunks(setting: Setting) -> Chunking | None:
         return computed * max(loads(block), block / lanes) + chunks * tuning.chunk_overhead
 
     # One register more, for the overlap between chunks.
-    for block in sorted((b for b in blocks if loads(b) <= setting.registers + 1), key=cost):
+    for block in sorted((b for b in blocks if loads(b) <= context.registers + 1), key=cost):
         runs = row.static_runs(block) if is_static else [row.run(0, block, block, clipped=False)]
         if runs:
             return Chunking(ceil_div(axis.outputs, block), block, tuple(runs), not is_static)
@@ -99,9 +99,9 @@ def plan_chunks(setting: Setting) -> Chunking | None:
 class _Row:
     """The last axis, whose windows are all given by plain integers."""
 
-    def __init__(self, setting: Setting) -> None:
-        self.axis: Any = setting.pooling.gathering_axes[-1]
-        self.lanes, self.idempotent, self.tuning = setting.lanes, setting.is_max, setting.tuning
+    def __init__(self, context: PlanningContext) -> None:
+        self.axis: Any = context.pooling.gathering_axes[-1]
+        self.lanes, self.idempotent, self.tuning = context.lanes, context.is_max, context.tuning
         self.period = self.axis.period or Period(1, 0)
 
     def reach(self, start: int, count: int, clipped: bool) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from .plan import KernelPlan, Setting
+from .plan import KernelPlan, PlanningContext
 
 
 @dataclass(frozen=True)
@@ -11,13 +11,12 @@ class GradientFillPlan(KernelPlan):
     """The grid counts the result's rows."""
 
     name = "gradient-fill"
-    alias = "fills"
     reason = "each window's part of the gradient fills a stretch of the row"
 
     @classmethod
-    def attempt(cls, setting: Setting) -> Self | None:
-        pooling = setting.pooling
-        if not (pooling.is_backward and setting.channels == 1 and pooling.axes[-1].tiles):
+    def attempt(cls, context: PlanningContext) -> Self | None:
+        pooling = context.pooling
+        if not (pooling.is_backward and context.channels == 1 and pooling.axes[-1].tiles):
             return None
-        reading = setting.reading(pooling.gathering_axes[:-1])
-        return cls(setting.problem, setting.work(setting.result_extents[:-1]), reading)
+        load_plan = context.load_plan(pooling.gathering_axes[:-1])
+        return cls(context.problem, context.work(context.result_extents[:-1]), load_plan)

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from ...description.axes import Sliding
-from ...description.pooling import most_taps
-from ...description.sizes import ceil_div
-from .plan import KernelPlan, Setting, power_of_two_from
+from ...ops.axes import Sliding
+from ...ops.pooling import most_taps
+from ...ops.sizes import ceil_div
+from .plan import KernelPlan, PlanningContext, power_of_two_from
 
 
 class Group(NamedTuple):
@@ -60,7 +60,6 @@ class LineBufferPlan(KernelPlan):
     """The grid counts the result's rows, and then the segments of `block` windows in one."""
 
     name = "line-buffer"
-    alias = "lines"
     reason = "the windows of a row share a line of partial results"
     spans_windows = True
 
@@ -71,17 +70,17 @@ class LineBufferPlan(KernelPlan):
     method: SharedGroups | SeparateWindows
 
     @classmethod
-    def attempt(cls, setting: Setting) -> Self | None:
-        *outer, axis = setting.pooling.axes
-        channels, tuning, advance = setting.channels, setting.tuning, axis.most_advance
-        if not setting.is_plain or axis.covers or not isinstance(channels, int) or channels == 0:
+    def attempt(cls, context: PlanningContext) -> Self | None:
+        *outer, axis = context.pooling.axes
+        channels, tuning, advance = context.channels, context.tuning, axis.most_advance
+        if not context.is_plain or axis.covers or not isinstance(channels, int) or channels == 0:
             return None
-        method = _cheapest_method(setting)
+        method = _cheapest_method(context)
         if method is None or not advance:
             return None
         span = ((axis.most_taps or 0) - 1) * axis.dilation + 1
         assert isinstance(span, int)
-        position_bytes = channels * setting.lane_bytes
+        position_bytes = channels * context.lane_bytes
         # A line that fits the first-level cache is faster, unless most of it is overlap.
         wanted = max(tuning.line_bytes // position_bytes, tuning.line_spans * span)
         block = (min(wanted, tuning.most_line_bytes // position_bytes) - span) // advance + 1
@@ -92,39 +91,39 @@ class LineBufferPlan(KernelPlan):
         if isinstance(axis.outputs, int):
             block = max(min(block, axis.outputs), 1)
         # Whole steps of a pass read and write past the last position.
-        step = setting.lanes * tuning.accumulators
+        step = context.lanes * tuning.accumulators
         room = ((block - 1) * advance + span) * channels + 2 * (advance + 1) * step
         room += -room % step
-        grid = (*setting.result_extents[:-1], ceil_div(axis.outputs, block))
-        work = setting.work(grid, method.scratch_bytes(room * setting.lane_bytes), block)
-        return cls(setting.problem, work, setting.reading(outer), block, room, step, method)
+        grid = (*context.result_extents[:-1], ceil_div(axis.outputs, block))
+        work = context.work(grid, method.scratch_bytes(room * context.lane_bytes), block)
+        return cls(context.problem, work, context.load_plan(outer), block, room, step, method)
 
     @classmethod
-    def pays(cls, setting: Setting) -> bool:
-        *outer, axis = setting.pooling.axes
-        if setting.channels != 1:
-            return axis.overlaps and most_taps((*outer, axis)) > setting.tuning.unbuffered_taps
+    def pays(cls, context: PlanningContext) -> bool:
+        *outer, axis = context.pooling.axes
+        if context.channels != 1:
+            return axis.overlaps and most_taps((*outer, axis)) > context.tuning.unbuffered_taps
         # With a single row, a long window is best read straight from the source.
-        is_short = (axis.most_taps or math.inf) <= 2 * setting.lanes
+        is_short = (axis.most_taps or math.inf) <= 2 * context.lanes
         return axis.overlaps or is_short or most_taps(outer) > 1
 
 
-def _cheapest_method(setting: Setting) -> SharedGroups | SeparateWindows | None:
+def _cheapest_method(context: PlanningContext) -> SharedGroups | SeparateWindows | None:
     """Costs are in loads for each register of results."""
-    shared = _shared_groups(setting)
-    separate = _separate_windows(setting) if setting.channels == 1 else None
-    if shared is None or setting.channels != 1:
+    shared = _shared_groups(context)
+    separate = _separate_windows(context) if context.channels == 1 else None
+    if shared is None or context.channels != 1:
         return shared or separate
     loads = sum(map(len, (*shared.passes, shared.window))) + 2 ** (shared.halvings + 1)
     shared_cost = loads * shared.stride
     if separate is not None:
-        return separate if setting.lanes * (separate.loads + 2) < shared_cost else shared
+        return separate if context.lanes * (separate.loads + 2) < shared_cost else shared
     # Picking one lane in `stride` wastes the others.
-    return shared if shared.stride <= setting.tuning.pass_taps and shared.axis.overlaps else None
+    return shared if shared.stride <= context.tuning.pass_taps and shared.axis.overlaps else None
 
 
-def _shared_groups(setting: Setting) -> SharedGroups | None:
-    axis, tuning = setting.pooling.axes[-1].sliding, setting.tuning
+def _shared_groups(context: PlanningContext) -> SharedGroups | None:
+    axis, tuning = context.pooling.axes[-1].sliding, context.tuning
     if axis is None:
         return None
     match axis.kernel, axis.stride, axis.dilation:
@@ -134,7 +133,7 @@ def _shared_groups(setting: Setting) -> SharedGroups | None:
             return None
     # No window's edge cuts an aligned block of this many taps, so such a block can become one tap.
     block = math.gcd(kernel, stride, tuning.registers)
-    if dilation != 1 or setting.channels != 1:
+    if dilation != 1 or context.channels != 1:
         block = 1
     kernel, stride = kernel // block, stride // block
     widths, passes = [1], list[tuple[Group, ...]]()
@@ -145,24 +144,24 @@ def _shared_groups(setting: Setting) -> SharedGroups | None:
     window, tap = [], 0
     while tap < kernel:
         line = max(n for n, width in enumerate(widths) if width <= kernel - tap)
-        if setting.is_max and line < len(passes):
+        if context.is_max and line < len(passes):
             # A max may count a tap twice, so one more of the widest groups covers the rest.
             line, tap = len(passes), kernel - widths[-1]
         window.append(Group(line, tap * dilation))
         tap += widths[line]
-    lanes = setting.lanes * (tuning.accumulators if stride == 1 else 1)
+    lanes = context.lanes * (tuning.accumulators if stride == 1 else 1)
     steps = (block.bit_length() - 1, tuple(passes), tuple(window))
     return SharedGroups(axis, *steps, stride, lanes, power_of_two_from(lanes * stride))
 
 
-def _separate_windows(setting: Setting) -> SeparateWindows | None:
-    axis, tuning = setting.pooling.axes[-1], setting.tuning
+def _separate_windows(context: PlanningContext) -> SeparateWindows | None:
+    axis, tuning = context.pooling.axes[-1], context.tuning
     most = axis.most_taps
-    if not most or most > setting.lanes * tuning.pass_taps:
+    if not most or most > context.lanes * tuning.pass_taps:
         return None
     if axis.dilation != 1 or axis.may_be_empty:
         return None
-    lanes = min(max(power_of_two_from(most), tuning.accumulators), setting.lanes)
+    lanes = min(max(power_of_two_from(most), tuning.accumulators), context.lanes)
     outputs = axis.outputs if isinstance(axis.outputs, int) and not axis.sliding else 0
     entries = outputs + lanes if outputs > lanes else 0
     return SeparateWindows(lanes, -(-most // lanes), axis.fewest_taps // lanes, entries)

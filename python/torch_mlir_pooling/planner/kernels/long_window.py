@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from .plan import KernelPlan, Setting, power_of_two_from
+from .plan import KernelPlan, PlanningContext, power_of_two_from
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,6 @@ class LongWindowPlan(KernelPlan):
     """The grid counts the results. A row of a window is loads of `bulk` lanes, then of `tail`."""
 
     name = "long-window"
-    alias = "spans"
     reason = "each window's rows are contiguous, and read as whole vectors"
 
     # Zero if one load of `tail` lanes holds any row.
@@ -21,17 +20,17 @@ class LongWindowPlan(KernelPlan):
     sums_bytes: bool
 
     @classmethod
-    def attempt(cls, setting: Setting) -> Self | None:
-        pooling, tuning = setting.pooling, setting.tuning
+    def attempt(cls, context: PlanningContext) -> Self | None:
+        pooling, tuning = context.pooling, context.tuning
         *outer, axis = pooling.axes
-        if not setting.is_plain or setting.channels != 1 or axis.dilation != 1:
+        if not context.is_plain or context.channels != 1 or axis.dilation != 1:
             return None
-        most, bulk, tail = axis.most_taps, setting.lanes * tuning.accumulators, setting.lanes
+        most, bulk, tail = axis.most_taps, context.lanes * tuning.accumulators, context.lanes
         is_long = axis.covers or (most or 0) > tuning.byte_sum_lanes[1] // 2
         sums_bytes = bool(pooling.requantization and pooling.average and is_long)
         if sums_bytes:
             bulk, tail = tuning.byte_sum_lanes
         if most is not None and most <= bulk:
             bulk, tail = 0, max(tail, power_of_two_from(most))
-        work = setting.work(setting.result_extents)
-        return cls(setting.problem, work, setting.reading(outer), bulk, tail, sums_bytes)
+        work = context.work(context.result_extents)
+        return cls(context.problem, work, context.load_plan(outer), bulk, tail, sums_bytes)

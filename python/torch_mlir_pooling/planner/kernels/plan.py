@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
-from ...description.axes import Axis
-from ...description.pooling import Max, Pooling, Scatter, most_taps
-from ...description.sizes import (
+from ...ops.axes import Axis
+from ...ops.pooling import Max, Pooling, Scatter, most_taps
+from ...ops.sizes import (
     Condition,
     Shape,
     Size,
@@ -21,7 +21,7 @@ from ...description.sizes import (
     select,
     symbol,
 )
-from ...targets.kernel_tuning import KernelTuning
+from ..targets.kernel_tuning import KernelTuning
 from .problem import Problem
 
 # A lane counts in 32 signed bits, and the lanes past a row's end need some room too.
@@ -50,7 +50,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Reading:
+class LoadPlan:
     """How a kernel reads a window's taps."""
 
     lanes: int
@@ -64,25 +64,23 @@ class Reading:
 @dataclass(frozen=True)
 class KernelPlan(ABC):
     name: ClassVar[str]
-    # The name that the first release gave the kernel, which can still be forced.
-    alias: ClassVar[str]
     reason: ClassVar[str]
     # Whether the lanes of a vector may lie in different windows of a row.
     spans_windows: ClassVar[bool] = False
 
     problem: Problem
     work: Work
-    reading: Reading
+    load_plan: LoadPlan
     # The plan that takes over whenever this condition on the run-time sizes fails.
     fallback: tuple[Condition, KernelPlan] | None = field(default=None, kw_only=True)
 
     @classmethod
     @abstractmethod
-    def attempt(cls, setting: Setting) -> Self | None:
+    def attempt(cls, context: PlanningContext) -> Self | None:
         """The plan, or None if this kernel cannot solve the problem."""
 
     @classmethod
-    def pays(cls, setting: Setting) -> bool:
+    def pays(cls, context: PlanningContext) -> bool:
         """Whether this kernel, where it applies, beats those that are tried after it."""
         return True
 
@@ -94,7 +92,7 @@ class KernelPlan(ABC):
 
 
 @dataclass(frozen=True)
-class Setting:
+class PlanningContext:
     """A problem and a target, with what the kernels' planners all derive from them."""
 
     problem: Problem
@@ -164,7 +162,7 @@ class Setting:
         unit_results = product(inner) * (block if split == len(grid) - 1 else 1)
         return Work(grid, split, units, unit_results, useful, scratch_bytes)
 
-    def reading(self, folded: Sequence[Axis]) -> Reading:
+    def load_plan(self, folded: Sequence[Axis]) -> LoadPlan:
         """For a kernel that combines a vector from each tap of the `folded` axes."""
         tuning, axes = self.tuning, self.pooling.gathering_axes
         size = self.pooling.element.bits // 8
@@ -177,7 +175,7 @@ class Setting:
         elif len(axes) > 1:
             ahead += min(axes[-2].most_taps or 1, tuning.most_rows_ahead) * axes[-1].length
         unrolled = most_taps(folded) <= tuning.unrolled_taps
-        return Reading(
+        return LoadPlan(
             self.lanes,
             unrolled,
             ahead,

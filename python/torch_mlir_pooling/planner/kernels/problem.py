@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from ...description.axes import Axis, Indexed, whole
-from ...description.pooling import Pooling, Scatter
-from ...description.sizes import Size, product, substitute, symbol, symbols_in
+from ...ops.axes import Axis, Indexed, whole
+from ...ops.pooling import Pooling, Scatter
+from ...ops.sizes import Size, product, substitute, symbol, symbols_in
 
 _PLANES = object()
 

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import Self
 
-from .plan import KernelPlan, Reading, Setting
+from .plan import KernelPlan, LoadPlan, PlanningContext
 
 
 @dataclass(frozen=True)
 class ScalarPlan(KernelPlan):
     """The grid counts the windows, and then the channels."""
 
-    name = alias = "scalar"
+    name = "scalar"
     reason = "no vector kernel applies"
 
     @classmethod
-    def attempt(cls, setting: Setting) -> Self:
-        work = setting.work((*setting.result_extents, setting.channels))
-        return cls(setting.problem, work, Reading(lanes=1))
+    def attempt(cls, context: PlanningContext) -> Self:
+        work = context.work((*context.result_extents, context.channels))
+        return cls(context.problem, work, LoadPlan(lanes=1))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ...description.pooling import Scatter
-from ...description.sizes import Size, ceil_div, maximum, minimum
-from .plan import KernelPlan, Setting
+from ...ops.pooling import Scatter
+from ...ops.sizes import Size, ceil_div, maximum, minimum
+from .plan import KernelPlan, PlanningContext
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Bands:
 class ScatterPlan(KernelPlan):
     """The grid counts blocks of `block` channels, since one thread must make a channel's sums."""
 
-    name = alias = "scatter"
+    name = "scatter"
     reason = "the indices may point anywhere"
 
     unpools: bool
@@ -35,27 +35,27 @@ class ScatterPlan(KernelPlan):
     zeroed_lanes: int
 
     @classmethod
-    def attempt(cls, setting: Setting) -> Self:
-        pooling, tuning = setting.pooling, setting.tuning
+    def attempt(cls, context: PlanningContext) -> Self:
+        pooling, tuning = context.pooling, context.tuning
         unpools = isinstance(pooling.operation, Scatter) and pooling.operation.unpool
         # Two threads never write to the same cache line.
-        block = 1 if setting.channels == 1 else tuning.cache_line_bytes * 8 // pooling.element.bits
+        block = 1 if context.channels == 1 else tuning.cache_line_bytes * 8 // pooling.element.bits
         bands: Bands | None = None
         scratch_bytes: Size = 0
         if pooling.accumulator is not pooling.element and not unpools:
             plane, position_bytes = (
                 pooling.lengths[0],
-                minimum(block, setting.channels) * setting.lane_bytes,
+                minimum(block, context.channels) * context.lane_bytes,
             )
             fitting = tuning.band_bytes // maximum(position_bytes, 1)
             positions = maximum(minimum(plane, fitting), ceil_div(plane, tuning.most_bands))
             bands = Bands(maximum(positions, 1), tuning.band_sections)
             # Each section has two indices of 8 bytes.
             scratch_bytes = bands.sections * 2 * 8 + bands.positions * position_bytes
-        work = setting.work((ceil_div(setting.channels, block),), scratch_bytes)
-        lanes, size = setting.lanes * tuning.registers, pooling.lengths[0] * setting.channels
+        work = context.work((ceil_div(context.channels, block),), scratch_bytes)
+        lanes, size = context.lanes * tuning.registers, pooling.lengths[0] * context.channels
         together = lanes
-        if isinstance(size, int) and size * setting.lane_bytes <= tuning.zeroed_plane_bytes:
+        if isinstance(size, int) and size * context.lane_bytes <= tuning.zeroed_plane_bytes:
             together = max(size, 1)
-        reading = setting.reading(())
-        return cls(setting.problem, work, reading, unpools, block, bands, together, lanes)
+        load_plan = context.load_plan(())
+        return cls(context.problem, work, load_plan, unpools, block, bands, together, lanes)

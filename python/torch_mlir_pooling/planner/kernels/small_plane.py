@@ -5,44 +5,43 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ...description.axes import Axis
-from ...description.sizes import flatten, is_constant, maximum, product, provably
+from ...ops.axes import Axis
+from ...ops.sizes import flatten, is_constant, maximum, product, provably
 from .chunks import Steps, Term
-from .plan import KernelPlan, Setting
+from .plan import KernelPlan, PlanningContext
 
 
 @dataclass(frozen=True)
 class SmallPlanePlan(KernelPlan):
     name = "small-plane"
-    alias = "planes"
     reason = "a few registers hold the whole plane"
 
     # From the flat source plane to the flat result plane.
     steps: Steps
 
     @classmethod
-    def attempt(cls, setting: Setting) -> Self | None:
-        pooling, tuning = setting.pooling, setting.tuning
+    def attempt(cls, context: PlanningContext) -> Self | None:
+        pooling, tuning = context.pooling, context.tuning
         axes = pooling.gathering_axes
-        if setting.channels != 1 or pooling.has_indices:
+        if context.channels != 1 or pooling.has_indices:
             return None
         if not is_constant(axes) or 0 in (*pooling.lengths, *pooling.outputs):
             return None
         # No step's result is larger than this.
         largest = product(maximum(axis.length, axis.outputs) for axis in axes)
         assert isinstance(largest, int)
-        registers = -(-largest // setting.lanes)
+        registers = -(-largest // context.lanes)
         shuffles = registers * sum(axis.most_taps or 0 for axis in axes)
         if registers > tuning.plane_registers or shuffles > tuning.plane_shuffles:
             return None
-        steps = _steps(axes, setting.is_max)
-        return cls(setting.problem, setting.work(()), setting.reading(()), steps)
+        steps = _steps(axes, context.is_max)
+        return cls(context.problem, context.work(()), context.load_plan(()), steps)
 
     @classmethod
-    def pays(cls, setting: Setting) -> bool:
+    def pays(cls, context: PlanningContext) -> bool:
         # Packing the rows together pays only where each would leave much of its registers empty.
-        row = setting.pooling.axes[-1]
-        longest = setting.lanes if row.sliding and not row.overlaps else setting.lanes * 3 // 2
+        row = context.pooling.axes[-1]
+        longest = context.lanes if row.sliding and not row.overlaps else context.lanes * 3 // 2
         return not row.covers and provably(row.length < longest)
 
 
@@ -65,6 +64,6 @@ def _steps(axes: Sequence[Any], idempotent: bool) -> Steps:
 
 def _taps(axis: Axis, output: int, idempotent: bool) -> list[Any]:
     taps = [axis.tap(output, number) for number in range(axis.most_taps or 0)]
-    # Reading a real tap twice saves blending in the identity.
+    # LoadPlan a real tap twice saves blending in the identity.
     spare = next((position for position, real in taps if real and idempotent), None)
     return [position if real else spare for position, real in taps]

@@ -2,8 +2,8 @@
 
 import math
 
-from ...description.axes import Sliding, whole
-from ...targets.linalg_tuning import LinalgTuning
+from ...ops.axes import Sliding, whole
+from ..targets.linalg_tuning import LinalgTuning
 
 
 def _largest_divisor(number: int, limit: int) -> int:

@@ -3,9 +3,9 @@
 import math
 from typing import TypeAlias
 
-from ...description.axes import Axis
-from ...description.elements import Element
-from ...description.pooling import Scatter, most_taps
+from ...ops.axes import Axis
+from ...ops.elements import Element
+from ...ops.pooling import Scatter, most_taps
 from .stages import Request
 
 # A strategy, whether to try it, and the reason that the report gives if it applies.

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ...description.axes import Axis
-from ...description.pooling import Max, Pooling, most_taps
-from ...description.sizes import maximum, product, provably
-from ...targets.linalg_tuning import LinalgTuning
+from ...ops.axes import Axis
+from ...ops.pooling import Max, Pooling, most_taps
+from ...ops.sizes import maximum, product, provably
+from ..targets.linalg_tuning import LinalgTuning
 
 
 class Form(enum.Enum):

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ...description.pooling import Pooling, Scatter, most_taps
 from ...errors import InputError
-from ...targets.target import Target
+from ...ops.pooling import Pooling, Scatter, most_taps
+from ..targets.target import Target
 from .global_windows import global_stages
 from .long_windows import factors
 from .preferences import preferences

@@ -1,1 +1,0 @@
-"""What a pooling computes, as plain data that knows neither MLIR nor PyTorch."""

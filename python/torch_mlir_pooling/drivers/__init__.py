@@ -1,0 +1,1 @@
+"""What runs the steps for a user: `compile` and the two commands."""

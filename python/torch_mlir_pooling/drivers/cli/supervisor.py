@@ -1,0 +1,123 @@
+"""Running the toolchain in a child process, so that even its crash is reported."""
+
+import contextlib
+import multiprocessing
+import os
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from torch_mlir import ir
+
+from ...errors import (
+    CompilationError,
+    ExecutionError,
+    InputError,
+    InvalidPoolingError,
+    MissingExtraError,
+    UnsupportedPoolingError,
+)
+from ...passes.pipeline import StageHook
+
+Job = Callable[[StageHook], dict[str, Any]]
+_BEFORE_STAGE = "before-stage.mlirbc"
+
+
+def supervise(job: Job, list_stages: bool = False) -> dict[str, Any]:
+    """The job's result, with `stages` added. If it fails, `status` and `message` say how.
+
+    A terminal shows the running stage. With `list_stages`, a log gets a line for each.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="torch-mlir-pooling-"))
+    spawn = multiprocessing.get_context("spawn")
+    events, sender = spawn.Pipe(duplex=False)
+    child = spawn.Process(target=_work, args=(job, sender, folder), daemon=True)
+    child.start()
+    sender.close()
+    result: dict[str, Any] = {}
+    try:
+        result = _follow(events, list_stages)
+        child.join()
+        if "status" not in result:
+            code = child.exitcode or 0
+            cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+            result |= {"status": "crash", "message": f"the process died of {cause}"}
+        if result["status"] == "crash" and (folder / _BEFORE_STAGE).exists():
+            result["reproducer"] = str(folder / _BEFORE_STAGE)
+        return result
+    finally:
+        child.kill()
+        if "reproducer" not in result:
+            shutil.rmtree(folder)
+
+
+def _follow(events: Connection, list_stages: bool) -> dict[str, Any]:
+    """Collect what the child sends, and show its progress."""
+    result: dict[str, Any] = {"stages": {}, "stage": "start"}
+    since, on_terminal = time.monotonic(), sys.stderr.isatty()
+    with contextlib.suppress(EOFError):
+        while True:
+            if events.poll(0.2):
+                result |= (event := events.recv())
+                if list_stages and not on_terminal and event.get("stage"):
+                    print(f"{event['stage']}...", file=sys.stderr, flush=True)
+                since = time.monotonic()
+            elif on_terminal:
+                print(
+                    f"\r\x1b[K{result['stage']}... {time.monotonic() - since:.0f} s",
+                    end="",
+                    file=sys.stderr,
+                )
+    if on_terminal:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    return result
+
+
+def _work(job: Job, events: Connection, folder: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Standard output is the parent's alone, and may be JSON.
+    os.dup2(2, 1)
+    seconds: dict[str, float] = {}
+
+    @contextlib.contextmanager
+    def stage(name: str, module: ir.Module | None) -> Iterator[None]:
+        events.send({"stage": name})
+        if module is not None:
+            with open(folder / _BEFORE_STAGE, "wb") as file:
+                module.operation.write_bytecode(file)
+        start = time.monotonic()
+        yield
+        seconds[name] = round(time.monotonic() - start, 3)
+        events.send({"stages": seconds})
+
+    try:
+        events.send(job(stage) | {"stage": None})
+    except (InputError, MissingExtraError) as error:
+        events.send({"status": "bad input", "message": str(error)})
+    except (InvalidPoolingError, UnsupportedPoolingError) as error:
+        events.send({"status": "compile failure", "message": str(error), "pooling_at_fault": True})
+    except CompilationError as error:
+        events.send(_blame(str(error)))
+    except ExecutionError as error:
+        events.send({"status": "run failure", "message": str(error)})
+    except Exception as error:
+        events.send({"status": "crash", "message": f"{type(error).__name__}: {error}"})
+
+
+def _blame(message: str) -> dict[str, Any]:
+    """The pooling ops are gone by now, so any Torch or ONNX op that is named is another one."""
+    named = re.findall(
+        r"\b(?:onnx\.[A-Z]\w+|torch\.(?!operator|constant|vtensor|list)[a-z_]+\.[\w.]*\w)", message
+    )
+    status = "crash" if "crashed" in message.partition("\n")[0] else "compile failure"
+    result: dict[str, Any] = {"status": status, "message": message}
+    if named or "other ops" in message:
+        result |= {"op_at_fault": named[0] if named else None, "pooling_at_fault": False}
+    return result

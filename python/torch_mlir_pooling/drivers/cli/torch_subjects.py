@@ -1,0 +1,149 @@
+"""PyTorch models as subjects of the commands."""
+
+import logging
+import operator
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from ...extras import require
+
+require("torch", "reading a PyTorch model")
+
+import torch
+import torch.ao.quantization.fx._decomposed  # registers ops that a saved program may hold
+import torch.utils._pytree as pytree
+from torch.export import ExportedProgram
+from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
+
+from ...errors import InputError
+from ...importers.pytorch.exported import export
+from ...importers.pytorch.fx_graphs import pooling_name, restore_global_pooling
+from .models import Subject, concrete_shapes, kind_of
+
+
+def load(model: str, shapes: Sequence[Sequence[int]]) -> tuple[ExportedProgram, list[Any]]:
+    """The program that a MODEL argument names, and flat inputs for it."""
+    torch.manual_seed(0)
+    if kind_of(model) == "torchvision":
+        network = torchvision_model(model.removeprefix("torchvision:"))
+        if not shapes:
+            raise InputError(
+                f"{model} has no input shape of its own: give --input-shape, such as 1x3x224x224"
+            )
+        inputs = [_random_tensor(shape, torch.float32) for shape in shapes]
+        return export(network, inputs, None), inputs
+    program = _read(model)
+    return program, _inputs_for(program, shapes)
+
+
+def to_compile(model: str, shapes: Sequence[Sequence[int]]) -> ExportedProgram:
+    """The program that MODEL names. Its dynamic sizes stay so, unless `shapes` fixes them."""
+    if kind_of(model) == "pt2" and not shapes:
+        return _read(model)
+    program, inputs = load(model, shapes)
+    if not program.range_constraints:
+        return program
+    positional, named = pytree.tree_unflatten(inputs, program.call_spec.in_spec)
+    try:
+        return torch.export.export(program.module(), positional, named)
+    except Exception as error:
+        raise InputError(f"'{model}' was not exported for this --input-shape: {error}") from None
+
+
+def _read(path: str) -> ExportedProgram:
+    # PyTorch logs the real cause with a traceback, and then raises an error that only points there.
+    causes: list[BaseException | None] = []
+
+    def keep_cause(record: logging.LogRecord) -> bool:
+        if record.exc_info:
+            causes.append(record.exc_info[1])
+        return not record.exc_info
+
+    logger = logging.getLogger("torch.export")
+    logger.addFilter(keep_cause)
+    try:
+        return torch.export.load(path)
+    except Exception as error:
+        cause = causes[0] if causes else error
+        while cause and cause.__cause__:
+            cause = cause.__cause__
+        raise InputError(
+            f"cannot load '{path}' as a program saved by torch.export.save: {cause}"
+        ) from None
+    finally:
+        logger.removeFilter(keep_cause)
+
+
+def _random_tensor(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    return (torch.randn(shape) if dtype.is_floating_point else torch.randint(2, shape)).to(dtype)
+
+
+def torchvision_model(name: str) -> torch.nn.Module:
+    """The model in evaluation mode, with random weights."""
+    require("torchvision", f"torchvision:{name}")
+    import torchvision
+
+    if name not in torchvision.models.list_models():
+        raise InputError(f"torchvision has no model '{name}': see torchvision.models.list_models()")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        model: torch.nn.Module = torchvision.models.get_model(name, weights=None)
+    return model.eval()
+
+
+def _inputs_for(program: ExportedProgram, shapes: Sequence[Sequence[int]]) -> list[Any]:
+    if program.example_inputs is not None and not shapes:
+        return pytree.tree_leaves(program.example_inputs)
+    placeholders = program.graph.find_nodes(op="placeholder")
+    kinds = [spec.kind.name for spec in program.graph_signature.input_specs]
+    examples = {
+        n.name: n.meta.get("val")
+        for n, kind in zip(placeholders, kinds, strict=True)
+        if kind == "USER_INPUT"
+    }
+    tensors = {name: value for name, value in examples.items() if isinstance(value, torch.Tensor)}
+    declared = [
+        [size if isinstance(size, int) else None for size in t.shape] for t in tensors.values()
+    ]
+    for (name, like), shape in zip(
+        tensors.items(), concrete_shapes(list(tensors), declared, shapes), strict=True
+    ):
+        examples[name] = _random_tensor(shape, like.dtype)
+    return list(examples.values())
+
+
+def subject(program: ExportedProgram, inputs: Sequence[Any]) -> Subject:
+    """Make each pool's values an output too. `program` is changed."""
+    restore_global_pooling(program.graph_module)
+    specs, output = program.graph_signature.output_specs, program.graph.output_node()
+    labels = [f"output {n}" for n in range(len(program.graph_signature.user_outputs))]
+    pools = [values for node in program.graph.nodes if (values := _pooled_values(node))]
+    produced: Any = output.args[0]
+    output.args = ((*produced, *pools),)
+    specs += [OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(node.name), None) for node in pools]
+    program.graph_module.recompile()
+    call = program.module_call_graph[0].signature
+    assert call is not None
+    call.in_spec = pytree.tree_structure((tuple(0 for _ in inputs), {}))
+    call.out_spec = pytree.tree_structure((0,) * (len(labels) + len(pools)))
+    program.example_inputs = (tuple(inputs), {})
+
+    def eager() -> list[Any]:
+        with torch.no_grad():
+            return list(
+                program.module()(*pytree.tree_map_only(torch.Tensor, torch.clone, tuple(inputs)))
+            )
+
+    return Subject(program, inputs, labels + [node.name for node in pools], "eager", eager)
+
+
+def _pooled_values(node: torch.fx.Node) -> torch.fx.Node | None:
+    """The node of a pool's values: past the tuple, and past a quantization that is fused."""
+    if pooling_name(node.target) is None or not node.users:
+        return None
+    picks = [user for user in node.users if user.target is operator.getitem]
+    values = next((pick for pick in picks if pick.args[1] == 0), None) if picks else node
+    readers = list(values.users) if values else []
+    is_quantized = len(readers) == 1 and ".quantize_per_tensor" in str(readers[0].target)
+    return readers[0] if is_quantized else values

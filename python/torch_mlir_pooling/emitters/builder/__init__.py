@@ -1,0 +1,1 @@
+"""The insides of `torch_mlir_pooling.builder`."""

@@ -1,0 +1,58 @@
+"""Walking and editing an ONNX graph together with the bodies of its `If`, `Loop` and `Scan`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, helper
+
+from ...ops.frontends import onnx as frontend
+
+# The domain of ONNX Runtime's own ops. That of the standard ones is the empty string.
+MICROSOFT = "com.microsoft"
+
+
+def graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.type == AttributeProto.GRAPH:
+                yield from graphs(attribute.g)
+
+
+def nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    """Every node, each one after those whose results it reads and after those of its bodies."""
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.type == AttributeProto.GRAPH:
+                yield from nodes(attribute.g)
+        yield node
+
+
+def replace_nodes(root: GraphProto, replace: Callable[[NodeProto], Iterable[NodeProto]]) -> None:
+    # Inner graphs come first, since extending a graph copies its nodes.
+    for graph in reversed(list(graphs(root))):
+        replaced = [new for node in graph.node for new in replace(node)]
+        graph.ClearField("node")
+        graph.node.extend(replaced)
+
+
+def opset_of(model: ModelProto) -> int:
+    return max((entry.version for entry in model.opset_import if not entry.domain), default=0)
+
+
+def attributes_of(node: NodeProto) -> dict[str, Any]:
+    values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    return {
+        name: value.decode(errors="replace") if isinstance(value, bytes) else value
+        for name, value in values.items()
+    }
+
+
+def full_name(node: NodeProto) -> str:
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+
+
+def is_our_pooling(node: NodeProto) -> bool:
+    """Whether the frontend describes this op, by its domain as well as its name."""
+    domains = ("", MICROSOFT) if node.op_type.startswith("QLinear") else ("",)
+    return node.op_type in frontend.OPS and node.domain in domains

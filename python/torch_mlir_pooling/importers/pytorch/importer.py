@@ -1,0 +1,80 @@
+"""torch-mlir's FX importer, as we set it up. Its private parts are used here and nowhere else."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch_mlir import ir
+from torch_mlir.compiler_utils import OutputType
+from torch_mlir.extras.fx_importer import FxImporter
+
+from ...extras import private
+from ...passes.mlir.context import new_context
+from .fx_graphs import pooling_name
+from .literals import BufferLiterals
+from .locations import module_path, user_line
+
+_FX_IMPORTER = "torch_mlir.extras.fx_importer"
+
+
+@contextlib.contextmanager
+def importing(importer: FxImporter | None = None, hooks: Any = None) -> Iterator[FxImporter]:
+    """The user's importer or a new one, which meanwhile locates pools in the user's model."""
+    # The importer has no hook for locations. It asks its cache for them.
+    private(_FX_IMPORTER, "FxImporter._cc")
+    private(_FX_IMPORTER, "ContextCache.get_node_location")
+    if importer is None:
+        importer = FxImporter(context=new_context(), hooks=BufferLiterals(_tensor_types, hooks))
+    cache = importer._cc
+    importer._cc = _LocatingCache(cache, importer.module_op.context)
+    try:
+        yield importer
+    finally:
+        importer._cc = cache
+
+
+def lower_as_torch_mlir_does(
+    module: ir.Module,
+    output_type: OutputType,
+    verbose: bool,
+    enable_ir_printing: bool,
+    backend_legal_ops: list[str] | None,
+    allow_non_finites: bool,
+) -> ir.Module:
+    """What `torch_mlir.fx` does with a module after importing it, with all that it prints."""
+    return private("torch_mlir.fx", "_module_lowering")(
+        verbose,
+        enable_ir_printing,
+        output_type,
+        module,
+        private("torch_mlir.fx", "FxImportOptions")(backend_legal_ops=backend_legal_ops),
+        private("torch_mlir.fx", "BackendLoweringOptions")(allow_non_finites=allow_non_finites),
+    )
+
+
+def _tensor_types(tensor: torch.Tensor) -> tuple[ir.Type, ir.Type] | None:
+    """A tensor's type in the Torch dialect and the type of its data, if torch-mlir has them."""
+    element = private(_FX_IMPORTER, "TORCH_DTYPE_TO_MLIR_TYPE_ASM").get(tensor.dtype)
+    if element is None:
+        return None
+    data = private(_FX_IMPORTER, "create_mlir_tensor_type")(tensor)
+    return ir.Type.parse(f"!torch.vtensor<{list(tensor.shape)},{element}>"), data
+
+
+class _LocatingCache:
+    def __init__(self, cache: Any, context: ir.Context) -> None:
+        self._cache = cache
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
+
+    def get_node_location(self, node: Node) -> ir.Location | None:
+        if pooling_name(node.target) is None:
+            return self._cache.get_node_location(node)
+        path, (file, _, line) = module_path(node), user_line(node).rpartition(":")
+        with self._context:
+            place = ir.Location.file(file, int(line), 0) if file else None
+            return place if place and not path else ir.Location.name(path or node.name, place)

@@ -1,0 +1,49 @@
+"""Working with dynamic sizes so that PyTorch's tracer assumes no more than it has to."""
+
+import contextlib
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.fx.experimental import _config as shape_config
+
+from ...extras import private
+
+_SHAPE_RULES = "torch._meta_registrations"
+_POOLED_SIZE = "pooling_output_shape_pad_lr"
+
+
+def sizes_may_be_one() -> contextlib.AbstractContextManager[Any]:
+    """Without this, export assumes that no dynamic size is 1, not even that of a pool's output."""
+    return shape_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined, no-any-return]
+
+
+def ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
+    """Within this, the size of a pool in ceil mode is one formula that needs no guard.
+
+    PyTorch's own rule rounds up, and then asks whether the last window starts past the input. The
+    answer for the example would become a guard, which turns away many valid sizes.
+    """
+    rule = private(_SHAPE_RULES, _POOLED_SIZE)
+
+    def pooled_size(
+        size: Any, kernel: Any, before: Any, after: Any, stride: Any, dilation: Any, ceil: bool
+    ) -> Any:
+        if ceil:
+            # Rounding up is the same as more padding, though never a whole window of it.
+            after = torch.sym_min(after + stride - 1, dilation * (kernel - 1))
+        return rule(size, kernel, before, after, stride, dilation, False)
+
+    return mock.patch(f"{_SHAPE_RULES}.{_POOLED_SIZE}", pooled_size)
+
+
+def example_size(size: int | torch.SymInt) -> int:
+    """The value that a size had when it was traced. A saved program may have lost that."""
+    return int(size if isinstance(size, int) else size.node.hint or 2)
+
+
+def memory_order(tensor: torch.Tensor) -> list[int] | None:
+    """The dimensions from the outermost in memory to the innermost, or None if there are gaps."""
+    strides = list(map(example_size, tensor.stride()))
+    order = sorted(range(len(strides)), key=lambda dimension: -strides[dimension])
+    return order if tensor.permute(order).is_contiguous() else None

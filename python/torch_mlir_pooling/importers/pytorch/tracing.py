@@ -1,0 +1,216 @@
+"""Exporting a module, with the parts of its behaviour that `torch.export` alone would lose."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+import torch.utils._pytree as pytree
+from torch.export import ExportedProgram, ShapesCollection
+from torch.overrides import TorchFunctionMode
+
+from ...errors import InputError
+from .aliases import storage_of
+from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
+
+_STRIDE_QUERIES = (torch.Tensor.is_contiguous, torch.Tensor.stride, torch.Tensor.dim_order)
+_DATA: Any = torch.Tensor.data
+
+
+def _contiguous(tensor: torch.Tensor, **options: Any) -> Any:
+    """If the op returned its operand, the tracer would take later uses of that for its result."""
+    return torch.ops.aten.contiguous.default(torch.ops.aten.alias.default(tensor), **options)
+
+
+# Export records nothing for `.data`, nor for `contiguous` if the example is contiguous already.
+_TRACEABLE: dict[Any, Callable[..., Any]] = {
+    _DATA.__get__: torch.ops.aten.detach.default,
+    torch.Tensor.contiguous: _contiguous,
+}
+
+
+class Trace(NamedTuple):
+    """A program, and what it holds for without saying so.
+
+    If the model `asks_for_strides`, the program has the answers for the examples' strides. If it
+    `assumes_no_unit_sizes`, it was traced as if some dynamic size were at least 2.
+    """
+
+    program: ExportedProgram
+    asks_for_strides: bool = False
+    assumes_no_unit_sizes: bool = False
+
+
+def trace(
+    model: object,
+    inputs: Sequence[Any],
+    dynamic_shapes: Any = None,
+    named: Mapping[str, Any] | None = None,
+) -> Trace:
+    if isinstance(model, ExportedProgram):
+        if dynamic_shapes is not None:
+            raise InputError("dynamic_shapes is given, but an ExportedProgram has its own already")
+        return Trace(model)
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(
+            f"model is a {type(model).__name__}, but must be an nn.Module, an ExportedProgram, "
+            "an ONNX ModelProto or the path of an ONNX file"
+        )
+    arguments = _separated((tuple(inputs), dict(named or {})), model)
+    if dynamic_shapes is not None:
+        # Not every model can be traced for sizes that may be 1.
+        with contextlib.suppress(InputError), sizes_may_be_one():
+            traced = _export(model, arguments, dynamic_shapes)
+            declared = _declared_dimensions(dynamic_shapes, model, arguments)
+            # PyTorch lets 0 and 1 through a minimum of 2, though it traces as if they cannot occur.
+            from_two = any(getattr(dimension, "min", None) == 2 for dimension in declared)
+            return traced._replace(assumes_no_unit_sizes=from_two)
+    traced = _export(model, arguments, dynamic_shapes)
+    return traced._replace(assumes_no_unit_sizes=dynamic_shapes is not None)
+
+
+def _declared_dimensions(dynamic_shapes: Any, model: torch.nn.Module, arguments: Any) -> list[Any]:
+    if isinstance(dynamic_shapes, ShapesCollection):
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, *arguments)  # type: ignore[no-untyped-call]
+    return pytree.tree_leaves(dynamic_shapes)
+
+
+def _export(model: torch.nn.Module, arguments: Any, dynamic_shapes: Any) -> Trace:
+    watcher = _Watcher()
+    try:
+        with watcher.watching(model), ceil_mode_fits_every_size():
+            program = torch.export.export(model, *arguments, dynamic_shapes=dynamic_shapes)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"torch.export cannot trace the model on these inputs: {error}") from error
+    constants = program.graph_signature.inputs_to_lifted_tensor_constants
+    for node in program.graph.find_nodes(op="placeholder"):
+        if node.users and (name := constants.get(node.name)) in watcher.assigned_attributes:
+            raise InputError(
+                f"the model reads and assigns the tensor self.{name}, but torch.export keeps only "
+                "buffers from call to call: register it with register_buffer"
+            )
+    return Trace(program, watcher.asks_for_strides)
+
+
+def _separated(arguments: Any, model: torch.nn.Module) -> Any:
+    """Export takes examples that share memory for one input, so give each its own."""
+    seen = set(map(storage_of, model.buffers()))
+
+    def separate(tensor: torch.Tensor) -> torch.Tensor:
+        storage = storage_of(tensor)
+        if storage is not None and storage in seen:
+            return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
+        seen.add(storage)
+        return tensor
+
+    return pytree.tree_map_only(torch.Tensor, separate, arguments)
+
+
+class _Watcher(TorchFunctionMode):
+    """Follows a model's `forward` while it is exported."""
+
+    def __init__(self) -> None:
+        self.asks_for_strides = False
+        self.assigned_attributes: set[str] = set()
+        self._depth = 0
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        self.asks_for_strides |= function in _STRIDE_QUERIES
+        if function == _DATA.__set__:
+            raise InputError(
+                "the model assigns to a tensor's .data, which torch.export would ignore: "
+                "write to the tensor with copy_"
+            )
+        return _TRACEABLE.get(function, function)(*args, **kwargs or {})
+
+    @contextlib.contextmanager
+    def watching(self, model: torch.nn.Module) -> Iterator[None]:
+        with (
+            _attributes_kept(model),
+            model.register_forward_pre_hook(self._before, prepend=True),
+            model.register_forward_hook(self._after, always_call=True),
+        ):
+            yield
+
+    def _before(self, model: torch.nn.Module, inputs: Any) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self._buffers, self._attributes = _buffers_of(model), _plain_tensors_of(model)
+            self.__enter__()  # type: ignore[no-untyped-call]
+
+    def _after(self, model: torch.nn.Module, inputs: Any, outputs: Any) -> Any:
+        self._depth -= 1
+        if self._depth:
+            return outputs
+        self.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+        now = _plain_tensors_of(model)
+        self.assigned_attributes = {
+            name for name, tensor in self._attributes.items() if now.get(name) is not tensor
+        }
+        return _write_assigned_buffers(model, self._buffers, outputs)
+
+
+def _buffers_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return dict(model.named_buffers(remove_duplicate=False))
+
+
+def _plain_tensors_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {
+        f"{path}.{name}".removeprefix("."): value
+        for path, module in model.named_modules()
+        for name, value in vars(module).items()
+        if isinstance(value, torch.Tensor)
+    }
+
+
+@contextlib.contextmanager
+def _attributes_kept(model: torch.nn.Module) -> Iterator[None]:
+    """Tracing really runs a write to a tensor that is no buffer, so undo that afterwards."""
+    tensors = [tensor for tensor in _plain_tensors_of(model).values() if not tensor.is_inference()]
+    saved = [(tensor.detach(), tensor._version, tensor.detach().clone()) for tensor in tensors]
+    try:
+        yield
+    finally:
+        for tensor, version, value in saved:
+            if tensor._version != version:
+                tensor.copy_(value)
+
+
+def _write_assigned_buffers(
+    model: torch.nn.Module, before: Mapping[str, torch.Tensor], outputs: Any
+) -> Any:
+    """ForkSafeLock each `self.buffer = value` into a write to that buffer, and return the outputs.
+
+    Export drops such an assignment in a submodule, and gets it wrong in the model itself when the
+    buffer's old value is returned or is assigned to another buffer.
+    """
+    after = _buffers_of(model)
+    assigned = [name for name in {**before, **after} if before.get(name) is not after.get(name)]
+    for name in assigned:
+        old, new = before.get(name), after.get(name)
+        if old is None or new is None or (old.shape, old.dtype) != (new.shape, new.dtype):
+            raise InputError(
+                f"the model changes the buffer {name} from {_described(old)} to {_described(new)}, "
+                "but a compiled model's buffers keep their shapes and dtypes. If the first call "
+                "sets this one up, call the model once before compiling it"
+            )
+    if not assigned:
+        return outputs
+    overwritten = {storage_of(before[name]) for name in assigned}
+
+    def preserved(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.clone() if storage_of(tensor) in overwritten else tensor
+
+    outputs = pytree.tree_map_only(torch.Tensor, preserved, outputs)
+    for name, value in [(name, preserved(after[name])) for name in assigned]:
+        path, _, attribute = name.rpartition(".")
+        setattr(model.get_submodule(path), attribute, before[name].copy_(value))
+    return outputs
+
+
+def _described(tensor: torch.Tensor | None) -> str:
+    return "None" if tensor is None else f"{list(tensor.shape)} {tensor.dtype}"

@@ -1,0 +1,1 @@
+"""Rewriting a module. `pipeline` has the one order of the passes."""

@@ -1,0 +1,227 @@
+"""The IR of a 3-D convolution: a matmul for each depth tap or, if depthwise, a weighted sum."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith, math, tensor
+
+from ...emitters.arithmetic import constant, convert
+from ...emitters.control import State, choose
+from ...emitters.indexing import as_element, as_size, indices
+from ...emitters.linalg.generic import Affine, Input, Iteration, generic, tabulate
+from ...emitters.linalg.tensors import Order, Tensor, tensor_type
+from ...ops.axes import Sliding
+from ...ops.elements import Element
+from ...ops.sizes import Shape, all_of, ceil_div, equal, maximum, minimum, product
+from ...planner.targets.conv3d_tuning import (
+    FEATURE_BLOCK,
+    MOST_MATMULS,
+    MOST_WRITTEN_TAPS,
+    ROW_MULTIPLE,
+)
+from .convolution import Convolution
+
+
+def emit_convolution(convolution: Convolution, *operands: Tensor) -> Tensor:
+    """Takes the input, the weight and any bias. Half types are summed in f32, and rounded once."""
+    element, scales = convolution.element, convolution.scales
+    # Sums of whole numbers are exact. A rounding error could tip the quantize that follows, and a
+    # deep network turns one such step into several.
+    source, weight, *bias = *map(_in_steps, operands, scales), *operands[len(scales) :]
+    is_depthwise = convolution.channels == convolution.features == 1
+    sums = (_depthwise if is_depthwise else _matmuls)(convolution, source, weight)
+
+    def finish(at: Iteration) -> State:
+        total = at.inputs[0]
+        if len(scales) == 3:
+            total = arith.addf(total, at.inputs[1])
+        if scales:
+            total = arith.mulf(total, constant(scales[0] * scales[1], element))
+        if bias and len(scales) < 3:
+            total = arith.addf(total, convert(at.inputs[1], element, element.widened))
+        return [convert(total, element.widened, element)]
+
+    inputs = [Input(sums), *(Input(vector, lambda at, _: [at[1]]) for vector in bias)]
+    return tabulate(sums.shape, (0, 1, 2, 3, 4), [element], finish, inputs)[0]
+
+
+def _in_steps(dequantized: Tensor, scale: float) -> Tensor:
+    """The whole numbers that `scale` was multiplied by, as floats."""
+
+    def divide(at: Iteration) -> State:
+        return [math.roundeven(arith.divf(at.inputs[0], constant(scale, Element.F32)))]
+
+    shape, order = dequantized.shape, dequantized.order
+    return tabulate(shape, order, [Element.F32], divide, [Input(dequantized)])[0]
+
+
+def _matmuls(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor:
+    """Gather the taps of each plane once, and multiply a shifted run of planes for each depth tap.
+
+    This writes a third of what gathering all the taps of a 3x3x3 kernel would.
+    """
+    batch, groups, element = convolution.batch, convolution.groups, convolution.element
+    depth, *plane = convolution.axes
+    is_shifted = depth.is_dense and depth.kernel <= MOST_MATMULS
+    shifts = _static(depth.kernel) if is_shifted else 1
+    axes = (replace(depth, kernel=1) if is_shifted else depth, *plane)
+
+    grouped = _reshaped(source, (batch, groups, convolution.channels, *convolution.lengths))
+    rows = _gathered(_arranged(grouped, (0, 1, 3, 4, 5, 2), element), axes, element.widened)
+    blocks = _in_blocks(convolution, weight, shifts)
+    _, _, count, taps, lanes = blocks.shape
+    rows = rows.padded((0, 0, 0, 0), (0, 0, 0, taps - rows.shape[3]), constant(0, element.widened))
+    area, positions = product(convolution.outputs[1:]), product(convolution.outputs)
+    # IREE keeps a tile of the last two loops in registers: here, positions by a block of features.
+    sums = _zeros((batch, groups, count, positions, lanes), (0, 1, 2, 3, 4), element)
+    for shift in range(shifts):
+        run = rows.sliced(
+            (0, 0, shift * depth.dilation * area, 0), (batch, groups, positions, taps)
+        )
+        block = blocks.sliced((shift, 0, 0, 0, 0), (1, *blocks.shape[1:]))
+        factors = [
+            Input(run, lambda at, tap: [at[0], at[1], at[3], tap[0]]),
+            Input(block, lambda at, tap: [_first(), at[1], at[2], tap[0], at[4]]),
+        ]
+        sums = _unfused(generic(factors, [sums], _multiply_add, reductions=1)[0])
+
+    by_feature = _arranged(sums, (0, 1, 2, 4, 3), element.widened)
+    padded = _reshaped(by_feature, (batch, groups, count * lanes, positions))
+    wanted = padded.sliced((0, 0, 0, 0), (batch, groups, convolution.features, positions))
+    return _reshaped(wanted, convolution.result_shape)
+
+
+def _gathered(source: Tensor, axes: Sequence[Sliding], element: Element) -> Tensor:
+    """A row of taps and channels for each window, from groups whose channels lie last in memory."""
+    batch, groups, channels = source.shape[:3]
+    outputs, kernel = [axis.outputs for axis in axes], [axis.kernel for axis in axes]
+    rows = (batch, groups, product(outputs), product(kernel) * channels)
+    if all(axis.is_identity for axis in axes):
+        return _reshaped(source, rows)
+    read = source.reader()
+
+    def copy(at: Iteration) -> State:
+        positions = [
+            minimum(maximum(axis.start(output) + tap * axis.dilation, 0), axis.length - 1)
+            for axis, output, tap in zip(axes, at.point[2:5], at.point[5:8], strict=True)
+        ]
+        is_real = all_of(*map(equal, positions, map(as_size, at.inputs)))
+        value = read((*at.point[:2], at.point[8], *positions))
+        return choose(is_real, [value], [constant(0, element)])
+
+    # Without these operands IREE merges all the loops into one, and copies element by element.
+    tables = [_tap_positions(axis, 2 + number, 5 + number) for number, axis in enumerate(axes)]
+    shape = (batch, groups, *outputs, *kernel, channels)
+    return _reshaped(tabulate(shape, tuple(range(9)), [element], copy, tables)[0], rows)
+
+
+def _tap_positions(axis: Sliding, output_loop: int, tap_loop: int) -> Input:
+    """A table of where each tap of each window lies, which may be in the padding."""
+
+    def position(at: Iteration) -> State:
+        return [as_element(axis.start(at.point[0]) + at.point[1] * axis.dilation, Element.I64)]
+
+    (table,) = tabulate((axis.outputs, axis.kernel), (0, 1), [Element.I64], position)
+    return Input(table.unfused(), lambda at, _: [_first(), at[output_loop], at[tap_loop]])
+
+
+def _in_blocks(convolution: Convolution, weight: Tensor, shifts: int) -> Tensor:
+    """The weights by shift, group, block of features, tap and channel, and feature in the block.
+
+    IREE does this at compile time if they are constant.
+    """
+    groups, features, channels = convolution.groups, convolution.features, convolution.channels
+    lanes = min(features, FEATURE_BLOCK)
+    count, taps = ceil_div(features, lanes), product(convolution.kernel) // shifts
+    padded = _regrouped(weight, (groups, features, channels * shifts * taps)).padded(
+        (0, 0, 0), (0, count * lanes - features, 0), constant(0, convolution.element)
+    )
+    split = _regrouped(padded, (groups, count, lanes, channels, shifts, taps))
+    arranged = _arranged(split, (4, 0, 1, 5, 3, 2), convolution.element)
+    blocks = _regrouped(arranged, (shifts, groups, count, taps * channels, lanes))
+    missing = (0, 0, 0, -(taps * channels) % ROW_MULTIPLE, 0)
+    return blocks.padded((0,) * 5, missing, constant(0, convolution.element.widened))
+
+
+def _depthwise(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor:
+    """A weighted sum of taps that is written out in full, on vectors of channels."""
+    axes, element, channels_last = convolution.axes, convolution.element, (0, 2, 3, 4, 1)
+    read = (
+        _arranged(source, channels_last, element)
+        .padded(
+            (0, 0, *(axis.pad_before for axis in axes)),
+            (0, 0, *(axis.pad_after for axis in axes)),
+            constant(0, element.widened),
+        )
+        .reader()
+    )
+    filters = _arranged(weight, (1, 2, 3, 4, 0), element)
+
+    def add_taps(taps: Sequence[tuple[int, ...]], at: Iteration) -> State:
+        total = at.outputs[0]
+        for tap, scale in zip(taps, at.inputs, strict=True):
+            steps = zip(axes, at.point[2:], tap, strict=True)
+            position = [output * axis.stride + n * axis.dilation for axis, output, n in steps]
+            total = arith.addf(total, arith.mulf(read((*at.point[:2], *position)), scale))
+        return [total]
+
+    sums = _zeros(convolution.result_shape, channels_last, element)
+    kernel = list(itertools.product(*(range(_static(size)) for size in convolution.kernel)))
+    for first in range(0, len(kernel), MOST_WRITTEN_TAPS):
+        taps = kernel[first : first + MOST_WRITTEN_TAPS]
+        scales = [filters.sliced((0, 0, *tap), (convolution.groups, 1, 1, 1, 1)) for tap in taps]
+        inputs = [Input(scale, lambda at, _: [at[1], *[_first()] * 4]) for scale in scales]
+        sums = _unfused(generic(inputs, [sums], partial(add_taps, taps))[0])
+    return sums
+
+
+def _multiply_add(at: Iteration) -> State:
+    return [arith.addf(at.outputs[0], arith.mulf(*at.inputs))]
+
+
+def _unfused(sums: Tensor) -> Tensor:
+    """IREE may fail if it fuses two steps of a sum, and is slow if it fuses a transpose in."""
+    dimensions = [[0, 1], *([n + 1] for n in range(1, len(sums.shape)))]
+    view = tensor.collapse_shape(sums.value.type, sums.unfused().value, dimensions)
+    return replace(sums, value=view)
+
+
+def _zeros(shape: Shape, order: Order, element: Element) -> Tensor:
+    return Tensor.filled(shape, order, constant(0, element.widened))
+
+
+def _first() -> Affine:
+    return ir.AffineConstantExpr.get(0)
+
+
+def _static(size: object) -> int:
+    assert isinstance(size, int)
+    return size
+
+
+def _arranged(source: Tensor, order: Order, element: Element) -> Tensor:
+    """A copy in another memory order, and in the type that sums are kept in."""
+
+    def widen(at: Iteration) -> State:
+        return [convert(at.inputs[0], element, element.widened)]
+
+    return tabulate(source.shape, order, [element.widened], widen, [Input(source)])[0]
+
+
+def _reshaped(source: Tensor, shape: Shape) -> Tensor:
+    """The elements as they lie in memory, under another shape. IREE fuses nothing across this."""
+    sizes = tensor.from_elements(tensor_type([len(shape)], ir.IndexType.get()), indices(shape))
+    view = tensor.reshape(tensor_type(shape, source.value.type.element_type), source.value, sizes)
+    return Tensor(view, shape, tuple(range(len(shape))))
+
+
+def _regrouped(source: Tensor, shape: Shape) -> Tensor:
+    """Like `_reshaped` for a static shape, in ops that IREE evaluates at compile time."""
+    scalar, loops = source.value.type.element_type, range(len(source.shape))
+    flat = tensor.collapse_shape(tensor_type([product(shape)], scalar), source.value, [[*loops]])
+    order = tuple(range(len(shape)))
+    view = tensor.expand_shape(tensor_type(shape, scalar), flat, [[*order]], [], shape)
+    return Tensor(view, shape, order)

@@ -1,0 +1,1 @@
+"""Reading Torch-dialect IR and running stock passes on it, whatever the op."""

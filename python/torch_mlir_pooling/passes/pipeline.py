@@ -1,0 +1,103 @@
+"""The one order of the passes, from imported IR to linalg on tensors."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, TypeAlias
+
+from torch_mlir import ir
+
+from ..report import Report
+from .convolution.decomposition import decompose_conv3d
+from .cropping import crop_convolution_inputs
+from .dumps import dump
+from .infinities import replace_infinities
+from .job import Job
+from .legalize import aten, onnx
+from .legalize.moments import Moment
+from .mlir.stock_passes import BACKEND_TO_LINALG, FX_TO_BACKEND, ONNX_TO_BACKEND, run_passes
+from .pooling.onnx_operators import onnx_function
+from .pooling.standalone import lower_pooling
+
+# Entered round each stage, with the stage's name and the IR that it starts from.
+StageHook: TypeAlias = Callable[[str, ir.Module | None], contextlib.AbstractContextManager[object]]
+# Where a run may stop: before torch-mlir's pipelines, at its backend contract, or at the end.
+Form: TypeAlias = Literal["emitted", "torch", "linalg"]
+
+_OTHER_OPS = "torch-mlir's lowering of the other ops"
+
+
+def _legalize(moment: Moment, job: Job) -> None:
+    for table in (onnx.LEGALIZATIONS, aten.LEGALIZATIONS) if job.legalizes else ():
+        for legalization in table.get(moment, ()):
+            with job.module.context:
+                legalization(job.module)
+
+
+def _emit_pooling(job: Job) -> None:
+    job.report = lower_pooling(
+        job.module, strategy=job.strategy, strict=job.strict, target=job.target
+    )
+
+
+def _emit_convolutions(job: Job) -> None:
+    if job.rewrites_convolutions:
+        decompose_conv3d(job.module)
+
+
+def _replace_infinities(job: Job) -> None:
+    if not job.allow_non_finites:
+        replace_infinities(job.module)
+
+
+def _to_backend_contract(job: Job) -> None:
+    is_onnx = any(onnx_function(op.operation) is not None for op in job.module.body.operations)
+    passes = ONNX_TO_BACKEND if is_onnx else FX_TO_BACKEND
+    if job.backend_legal_ops:
+        passes += f"{{backend-legal-ops={','.join(job.backend_legal_ops)}}}"
+    run_passes(job.module, passes, _OTHER_OPS)
+
+
+def _to_linalg(job: Job) -> None:
+    passes = f"{BACKEND_TO_LINALG}{{allow-non-finites={job.allow_non_finites}}}"
+    run_passes(job.module, passes, _OTHER_OPS)
+
+
+def _crop(job: Job) -> None:
+    if job.rewrites_convolutions:
+        crop_convolution_inputs(job.module)
+
+
+# By stage, which is what a user sees: the passes, and among them the forms that the IR reaches.
+PASSES: dict[str, tuple[Callable[[Job], None] | Form, ...]] = {
+    "lower pooling": (partial(_legalize, Moment.IMPORTED), _emit_pooling),
+    "decompose conv3d": (_emit_convolutions,),
+    "lower other ops": (
+        partial(_legalize, Moment.EMITTED),
+        _replace_infinities,
+        "emitted",
+        _to_backend_contract,
+        partial(_legalize, Moment.DECOMPOSED),
+        "torch",
+        _to_linalg,
+        partial(_legalize, Moment.LINALG),
+        _crop,
+        "linalg",
+    ),
+}
+
+
+def unwatched(name: str, module: ir.Module | None) -> contextlib.AbstractContextManager[object]:
+    return contextlib.nullcontext()
+
+
+def lower(job: Job, form: Form = "linalg", stage: StageHook = unwatched) -> Report:
+    """Run the passes on the job's module, in place, until it has this form."""
+    dump(job.module, "import")
+    for name, steps in PASSES.items():
+        with stage(name, job.module):
+            for step in steps[: steps.index(form) if form in steps else None]:
+                if callable(step):
+                    step(job)
+        dump(job.module, name)
+    return job.report

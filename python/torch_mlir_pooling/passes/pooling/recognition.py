@@ -1,0 +1,95 @@
+"""Which ops are pooling, and whether the pass can take one."""
+
+from typing import Any
+
+from torch_mlir import ir
+
+from ...emitters.linalg.tensors import physical
+from ...errors import InvalidPoolingError, UnsupportedPoolingError
+from ...ops.frontends import aten, onnx
+from ...ops.rules import Rules
+from ..mlir.mutations import Writes
+from ..mlir.torch_dialect import is_value_tensor
+from ..mlir.torch_values import declared, is_read, name_of, stored_element
+from . import aten_operators, onnx_operators
+from .candidates import Candidate, OrderedTensor
+from .onnx_operators import onnx_attributes, onnx_opset
+
+_DIALECTS = ("torch.", "onnx.", "tosa.", "linalg.")
+
+
+def is_pooling(op: ir.Operation) -> bool:
+    """Whether an op pools, even if it is of a kind that the pass leaves as it is."""
+    name = name_of(op)
+    return name.startswith(_DIALECTS) and "pool" in name.lower()
+
+
+def recognise(op: ir.Operation, writes: Writes) -> Candidate:
+    """Describe a pooling op, or raise the reason why it is invalid or unsupported."""
+    if op in writes.list_readers:
+        raise UnsupportedPoolingError("it takes a list that another op changes")
+    name, indices = name_of(op), len(op.results) == 2 and is_read(op.results[1])
+    if name.removeprefix(onnx_operators.PREFIX) in onnx.OPS:
+        _expect_results(op, *((2, 1) if name == "onnx.MaxPool" else (1,)))
+        candidate = onnx_operators.read_onnx(op, indices)
+    elif entry := aten.OPS.get(name.removeprefix(aten_operators.PREFIX)):
+        _expect_results(op, entry[0].results)
+        candidate = aten_operators.read_aten(op, indices)
+        if len(op.results) > len(candidate.results):
+            shape = list(candidate.pooling.result_shape)
+            _check_shape(op, candidate.rules, "result 1", op.results[1], shape)
+    else:
+        raise UnsupportedPoolingError("it is not one of the ATen or ONNX ops that the pass takes")
+    for number, ordered in enumerate(candidate.results):
+        _check_result_type(candidate, number, ordered)
+    return candidate
+
+
+def _expect_results(op: ir.Operation, *counts: int) -> None:
+    if len(op.results) not in counts:
+        raise InvalidPoolingError(f"it has {len(op.results)} results, but must have {counts[-1]}")
+
+
+def _check_result_type(candidate: Candidate, number: int, ordered: OrderedTensor) -> None:
+    pooling, name = candidate.pooling, f"result {number}"
+    if str(ordered.value.type).startswith("!torch.tensor"):
+        raise UnsupportedPoolingError(
+            f"{name} has type {ordered.value.type}, which can be written to"
+        )
+    candidate.rules.require(
+        is_value_tensor(ordered.value.type),
+        f"{name} has type {ordered.value.type}, but must be a value tensor like its input",
+    )
+    element, source = declared(ordered.value)[1], candidate.operands[0]
+    expected = stored_element(source.value) if source.scaling else pooling.result_elements[number]
+    candidate.rules.require(
+        element is None or stored_element(ordered.value) is expected,
+        f"{name} has element type {element}, but the arguments call for {expected}",
+    )
+    shape = physical(pooling.result_shape, ordered.order)
+    _check_shape(candidate.op, candidate.rules, name, ordered.value, shape)
+
+
+def _check_shape(
+    op: ir.Operation, rules: Rules, name: str, value: ir.Value, shape: list[Any]
+) -> None:
+    found = declared(value)[0]
+    if found is None:
+        return
+    stated: list[Any] = [
+        shape[n] if size is None and n < len(shape) else size for n, size in enumerate(found)
+    ]
+    try:
+        rules.same_shape(name, stated, shape)
+    except InvalidPoolingError as error:
+        pairs = zip(stated, shape, strict=False)
+        one_longer = all(size in (expected, expected + 1) for size, expected in pairs)
+        ceil = onnx_attributes(op).get("ceil_mode") or name_of(op).startswith(aten_operators.PREFIX)
+        is_onnx = name_of(op).startswith(onnx_operators.PREFIX) or onnx_opset(op) is not None
+        if not (is_onnx and ceil and one_longer and len(stated) == len(shape)):
+            raise
+        raise InvalidPoolingError(
+            f"{error}. Below opset 22, ONNX shape inference keeps a last ceil_mode window that "
+            "starts past the input, which ONNX Runtime drops. Import the model with "
+            "torch_mlir_pooling.onnx.import_and_lower, which mends the types"
+        ) from None
