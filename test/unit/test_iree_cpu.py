@@ -100,7 +100,7 @@ def test_linalg_is_planned_for_a_tiny_op_and_when_it_is_forced():
     assert not dispatches and entry.strategy == "window"
     entry, dispatches = planned([1, 2, 8, 8], target="iree-cpu", strategy="row-shuffle")
     assert dispatches and entry.strategy == "row-shuffle"
-    with pytest.raises(InputError, match="strategy is 'rows'"):
+    with pytest.raises(InputError, match="strategy is 'row-shuffle'"):
         planned([1, 2, 8, 8], strategy="row-shuffle")
 
 
