@@ -1,4 +1,4 @@
-"""What became of each pooling op."""
+"""What became of each pooling op and each convolution."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from .ops.summary import divisor_text, shape_text, window_text
 
 @dataclass(frozen=True)
 class Entry:
-    """One pooling op. `strategy` is None if it was left as it is; `reason` says why either way."""
+    """One op. `strategy` is None if it was left as it is; `reason` says why either way."""
 
     op: str
     location: str
@@ -41,8 +41,11 @@ def entry_for(
 class Report:
     """The pooling ops of a program. Its length and items are those that were lowered."""
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[Entry] = (), convolutions: Iterable[Entry] = ()) -> None:
         self.entries = tuple(entries)
+        self.convolutions = tuple(convolutions)
+        # What the compiled model was compared with, or why it was not.
+        self.verification = ""
 
     @property
     def lowered(self) -> tuple[Entry, ...]:
@@ -62,9 +65,10 @@ class Report:
         return self.lowered[position]
 
     def __repr__(self) -> str:
-        lines = [
-            f"{entry.op} at {entry.location}: {entry.strategy or 'not lowered'} ({entry.reason})"
-            + (f", fused with {', '.join(entry.fused)}" if entry.fused else "")
-            for entry in self.entries
-        ]
-        return "\n".join(lines) or "no pooling ops"
+        pools = list(map(_line, self.entries)) or ["no pooling ops"]
+        return "\n".join([*pools, *map(_line, self.convolutions), self.verification]).rstrip()
+
+
+def _line(entry: Entry) -> str:
+    line = f"{entry.op} at {entry.location}: {entry.strategy or 'not lowered'} ({entry.reason})"
+    return f"{line}, fused with {', '.join(entry.fused)}" if entry.fused else line
