@@ -51,6 +51,7 @@ class Request:
     emit: Literal["vmfb", "linalg", "torch"] = "vmfb"
     output: str = "-"
     json: bool = False
+    verify: bool = True
 
 
 def parse(argv: Sequence[str]) -> Request:
@@ -91,6 +92,12 @@ def parse(argv: Sequence[str]) -> Request:
         help="IREE's module (the default), or the MLIR of an earlier stage",
     )
     build.add_argument("--backend", choices=("iree",), help="the only one that can be saved")
+    build.add_argument(
+        "--no-verify",
+        dest="verify",
+        action="store_false",
+        help="do not compare the result with eager or ONNX Runtime",
+    )
     _add_machine(build)
     return Request(**vars(parser.parse_args(argv)))
 

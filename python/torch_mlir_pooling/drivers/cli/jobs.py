@@ -93,6 +93,7 @@ def _options(request: Request, default_backend: str, stage: StageHook) -> Option
         triple=request.triple,
         cpu=request.cpu,
         cuda_arch=request.cuda_arch,
+        verify=request.verify,
     )
 
 

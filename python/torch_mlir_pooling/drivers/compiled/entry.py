@@ -33,6 +33,7 @@ def compile(
     triple: str | None = None,
     cpu: str | None = None,
     cuda_arch: str | None = None,
+    verify: bool = True,
 ) -> Compiled:
     """Compile `model` for inference, with our pooling.
 
@@ -44,7 +45,9 @@ def compile(
     The rest is for "iree" alone. `device` may be "cuda". `triple` and `cpu`, or `cuda_arch`, name
     a machine other than this one to compile for. The result's `save(path)` writes a `.vmfb` file.
     """
-    options = Options(backend, device, strategy, triple=triple, cpu=cpu, cuda_arch=cuda_arch)
+    options = Options(
+        backend, device, strategy, triple=triple, cpu=cpu, cuda_arch=cuda_arch, verify=verify
+    )
     if backend == "iree" and not options.machine.is_elsewhere:
         from ...backends.iree.runtime import open_device
 

@@ -23,6 +23,7 @@ class Options:
     cpu: str | None = None
     cuda_arch: str | None = None
     target: str | Target | None = None
+    verify: bool = True
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:
