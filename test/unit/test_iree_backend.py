@@ -16,6 +16,8 @@ from torch_mlir_pooling.backends.iree import platforms, runtime
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
 from torch_mlir_pooling.passes.mlir.context import new_context
+from torch_mlir_pooling.planner.targets.processors import Processor
+from torch_mlir_pooling.planner.targets.target import as_target
 
 T = "tensor<32xf32>"
 # It returns a sum twice, its own input and a constant.
@@ -119,7 +121,20 @@ def test_a_named_machine(named, architecture, cpu, bits, feature):
     machine = Machine(**named)
     assert (machine.platform.architecture, machine.platform.cpu) == (architecture, cpu)
     assert feature in machine.platform.features if feature else not machine.platform.features
-    assert machine.target().kernels.vector_bits == bits
+    target = machine.target()
+    assert target.kernels.vector_bits == bits
+    assert target.processor == Processor(architecture, frozenset(machine.platform.features), bits)
+    assert target.processor.registers == (32 if bits == 512 or architecture == "aarch64" else 16)
+
+
+def test_only_a_machine_gives_a_target_features(monkeypatch):
+    monkeypatch.setenv("TORCH_MLIR_POOLING_VECTOR_BITS", "128")
+    assert as_target("iree-cpu").processor == Processor("", frozenset(), 128)
+    assert as_target("cpu").processor is None
+    host = Machine().platform
+    assert Machine().target().processor == Processor(
+        host.architecture, frozenset(host.features), 128
+    )
 
 
 def test_features_that_cannot_be_checked_are_turned_off():

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from ...errors import CompilationError, InputError
 from ...extras import require
-from ...planner.targets.processors import vector_bits_of
+from ...planner.targets import processors
 from ...planner.targets.target import Target, as_target, iree_cpu
-from . import platforms
 from .platforms import Platform
 
 DEVICES = ("cpu", "cuda")
@@ -64,7 +63,11 @@ class Machine:
         """What the pooling pass should emit for."""
         if self.device == "cuda":
             return as_target("gpu")
-        return iree_cpu(vector_bits_of(self.platform.features) if self.is_elsewhere else None)
+        if not self.is_elsewhere:
+            return iree_cpu(processors.host_processor())
+        features = frozenset(self.platform.features)
+        bits = processors.vector_bits_of(features)
+        return iree_cpu(processors.Processor(self.platform.architecture, features, bits))
 
     def _resolved(self) -> tuple[Platform, tuple[str, ...]]:
         if self.device == "cuda":
@@ -78,8 +81,8 @@ class Machine:
 def _architecture_of(triple: str | None) -> str:
     """Only this part of a triple matters: IREE's runtime loads the code itself, on any system."""
     if triple is None:
-        return platforms.host_architecture()
-    architecture = platforms.architecture_named(re.split(r"-(?!64)", triple)[0])
+        return processors.host_architecture()
+    architecture = processors.architecture_named(re.split(r"-(?!64)", triple)[0])
     if architecture not in _BASELINE_CPUS:
         raise InputError(
             f"triple is {triple!r}, but must start with {' or '.join(_BASELINE_CPUS)}, "
@@ -91,7 +94,7 @@ def _architecture_of(triple: str | None) -> str:
 @functools.cache
 def _resolve_cpu(architecture: str, cpu: str) -> tuple[Platform, tuple[str, ...]]:
     is_host = cpu in (_HOST, "native")
-    if is_host and architecture != platforms.host_architecture():
+    if is_host and architecture != processors.host_architecture():
         raise InputError(f"cpu is {cpu!r}, but this machine's CPU is not {architecture}")
     flags = (*_ON_CPU, f"--iree-llvmcpu-target-triple={architecture}-linux-gnu")
     answer = _ask_iree(*flags, f"--iree-llvmcpu-target-cpu={_HOST if is_host else cpu}")
@@ -104,10 +107,10 @@ def _resolve_cpu(architecture: str, cpu: str) -> tuple[Platform, tuple[str, ...]
     name, switches = found[1], list(filter(None, found[2].split(",")))
     # A later switch overrides an earlier one.
     enabled = {feature for feature, sign in {s[1:]: s[0] for s in switches}.items() if sign == "+"}
-    checked = enabled & platforms.FEATURES.get(architecture, {}).keys()
-    unconfirmed = enabled & platforms.UNLISTED_FEATURES
+    checked = enabled & processors.FEATURES.get(architecture, {}).keys()
+    unconfirmed = enabled & processors.UNLISTED_FEATURES
     if is_host:
-        unconfirmed |= checked - platforms.host_features()
+        unconfirmed |= checked - processors.host_features()
     switches += [f"-{feature}" for feature in sorted(unconfirmed)]
     return Platform("cpu", architecture, name, tuple(sorted(checked - unconfirmed))), (
         *flags,

@@ -6,23 +6,24 @@ from ...errors import InputError
 from . import linalg_tuning
 from .kernel_tuning import KernelTuning
 from .linalg_tuning import LinalgTuning
-from .processors import host_vector_bits
+from .processors import Processor, any_processor
 
 TARGET_NAMES = ("cpu", "gpu", "iree-cpu")
 
 
 @dataclass(frozen=True)
 class Target:
-    """`kernels` is None for a backend that takes linalg alone."""
+    """`kernels` and `processor` are None for a backend that takes linalg alone."""
 
     name: str
     linalg: LinalgTuning
     kernels: KernelTuning | None = None
+    processor: Processor | None = None
 
 
-def iree_cpu(vector_bits: int | None = None) -> Target:
-    """Stock IREE on a processor with vectors this wide, or else on this machine."""
-    return Target("iree-cpu", linalg_tuning.CPU, KernelTuning(vector_bits or host_vector_bits()))
+def iree_cpu(processor: Processor) -> Target:
+    """Stock IREE on this processor."""
+    return Target("iree-cpu", linalg_tuning.CPU, KernelTuning(processor.vector_bits), processor)
 
 
 def as_target(target: str | Target) -> Target:
@@ -34,5 +35,5 @@ def as_target(target: str | Target) -> Target:
         case "gpu":
             return Target("gpu", linalg_tuning.GPU)
         case "iree-cpu":
-            return iree_cpu()
+            return iree_cpu(any_processor())
     raise InputError(f"target is {target!r}, but must be one of {', '.join(TARGET_NAMES)}")
