@@ -2,12 +2,10 @@
 
 import contextlib
 import math
-import os
 import warnings
 from collections.abc import Iterator
 
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, helper
 from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
@@ -18,10 +16,11 @@ from ...passes.mlir.context import new_context
 from . import spellings as onnx_spellings
 from .domains import adopt_standard_ops, is_foreign, refuse_unknown_ops
 from .graphs import attributes_of, full_name, is_our_pooling, nodes, opset_of
+from .model_files import ModelOrPath, read, title_of
 from .qoperators import expand_qoperators
 from .shapes import infer_types
 
-ModelOrPath = ModelProto | str | os.PathLike[str]
+__all__ = ["ModelOrPath", "load", "to_module"]
 
 # The tools of the `onnx` package copy a model many times, and never look into a larger tensor.
 _MOST_SHAPE_TENSOR_ELEMENTS = 256
@@ -38,8 +37,8 @@ _ONNX_ERRORS = (
 
 def load(model_or_path: ModelOrPath) -> ModelProto:
     """A private copy of the model, in the form that torch-mlir reads and with its types stated."""
-    name, original = _read(model_or_path)
-    model, weights = _without_weights(original)
+    name = title_of(model_or_path)
+    model, weights = _without_weights(read(model_or_path))
     onnx_spellings.shorten_default_domain(model)
     with _blaming(name):
         model = onnx_spellings.inline_functions(model)
@@ -79,24 +78,6 @@ def to_module(model: ModelProto, *, partial: bool = False) -> ir.Module:
     except (onnx_importer.OnnxImportError, ir.MLIRError, KeyError, ValueError) as error:
         raise CompilationError(f"torch-mlir cannot import the ONNX model: {error}") from None
     return module
-
-
-def _read(model_or_path: ModelOrPath) -> tuple[str, ModelProto]:
-    """What messages call the model, and the model."""
-    if isinstance(model_or_path, ModelProto):
-        name, model = "the ONNX model", model_or_path
-    elif isinstance(model_or_path, str | os.PathLike):
-        name = f"'{os.fspath(model_or_path)}'"
-        try:
-            model = onnx.load(model_or_path, format="protobuf")
-        except (OSError, ValueError, DecodeError, onnx.checker.ValidationError) as error:
-            raise InputError(f"cannot load {name} as an ONNX model: {error}") from None
-    else:
-        kind = type(model_or_path).__name__
-        raise InputError(f"the model is a {kind}, but must be an onnx.ModelProto or a path")
-    if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
-        raise InputError(f"{name} has weights in files that are not loaded: pass its path instead")
-    return name, model
 
 
 @contextlib.contextmanager
