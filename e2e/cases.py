@@ -58,6 +58,10 @@ def random_tensor(shape, dtype: torch.dtype, fill: str, generator: torch.Generat
         lowest = 0 if dtype is torch.uint8 else -128
         return torch.randint(lowest, lowest + 256, shape, generator=generator).to(dtype)
     values = torch.randn(shape, generator=generator)
+    if fill == "subnormal":
+        # Few steps of the smallest number, so that there are ties and zeros of both signs.
+        limits = torch.finfo(dtype)
+        return ((2 * values).round().double() * (limits.tiny * limits.eps)).to(dtype)
     special = {"nan": (0.1, torch.nan), "neginf": (0.9, -torch.inf), "inf": (0.01, torch.inf)}
     if fill in special:
         share, value = special[fill]

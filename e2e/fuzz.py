@@ -7,7 +7,7 @@ import json
 import os
 import shlex
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 import torch
@@ -42,6 +42,13 @@ class _Trial:
         return shlex.join([*words, "--case", *map(str, self.group)])
 
 
+def _drawn(random: Random, backend: str) -> cases.Case:
+    case = random_case(random)
+    # Portable linalg compares floats, which is as exact as the backend that takes it.
+    keeps_subnormals = "max" in case.op and backend != "iree-linalg"
+    return replace(case, fill="subnormal") if keeps_subnormals and random.random() < 0.2 else case
+
+
 def _trials(arguments):
     """Half of the trials take the planner's choice, and half a forced strategy."""
     backend = arguments.backend
@@ -55,7 +62,7 @@ def _trials(arguments):
     for number in range(arguments.count):
         random = Random(f"{arguments.seed}/{number}")
         strategy, bits = next(forced if number % 2 else planned)
-        group = [random_case(random) for _ in range(arguments.together)]
+        group = [_drawn(random, backend) for _ in range(arguments.together)]
         yield _Trial(group, backend, arguments.strategy or strategy, arguments.vector_bits or bits)
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import iree.compiler
 import iree.runtime
@@ -129,10 +130,24 @@ def test_run_time_checks_fail_cleanly():
     assert compiled(values, indices.zero_())[0][3, 7, 0, 0] == values[3, 7, -1, -1]
 
 
-def test_a_kernel_keeps_subnormal_maxima():
-    x = torch.randn(1, 4, 40, 40) * 1e-41
-    compiled = torch_mlir_pooling.compile(nn.MaxPool2d(3, 2), x, backend="iree")
-    assert torch.equal(compiled(x), nn.functional.max_pool2d(x, 3, 2))
+def test_every_max_sees_subnormals():
+    large, tiny, indices = [1, 4, 40, 40], [1, 2, 6, 7], {"return_indices": True}
+    group = [
+        Case("max_pool2d", large, [3, 2]),
+        Case("max_pool2d", large, [2], indices),
+        Case("max_pool2d", large, [3, 2, 1], indices, "bfloat16"),
+        Case("max_pool2d", large, [3, 2], grad=True),
+        Case("adaptive_max_pool2d", large, [7], indices, "float64"),
+        Case("fractional_max_pool2d", large, [3, 9], indices),
+        Case("max_pool2d", tiny, [3, 2, 1]),
+        Case("max_pool2d", tiny, [2], dtype="bfloat16"),
+        Case("max_pool2d", tiny, [2], indices, "float16"),
+        Case("adaptive_max_pool2d", tiny, [1], dtype="float64"),
+        Case("fractional_max_pool2d", tiny, [2, 3]),
+        Case("max_unpool2d", tiny, [2], dtype="bfloat16"),
+    ]
+    report = cases.check_together([replace(case, fill="subnormal") for case in group], "iree")
+    assert {"scalar", "window", "gather", "loops"} < {entry.strategy for entry in report}
 
 
 def test_the_target_needs_no_torch():

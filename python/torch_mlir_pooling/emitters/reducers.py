@@ -46,14 +46,22 @@ class Reducer(ABC):
 
     def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
         """The state of the one tap at these spatial coordinates."""
-        return [convert(value, self.pooling.element, self.accumulators[0])]
+        return [self.held(value)]
+
+    def held(self, value: ir.Value) -> ir.Value:
+        """A source value as the first accumulator holds it."""
+        return convert(value, self.pooling.element, self.accumulators[0])
+
+    def restored(self, value: ir.Value) -> ir.Value:
+        """The inverse of `held`."""
+        return convert(value, self.accumulators[0], self.pooling.element)
 
     @abstractmethod
     def combine(self, earlier: State, later: State) -> State: ...
 
     def finish(self, state: State, point: Sequence[Size]) -> State:
         """The results at the logical coordinates `point`."""
-        return [convert(state[0], self.accumulators[0], self.pooling.element)]
+        return [self.restored(state[0])]
 
     @property
     def finishes_as_is(self) -> bool:
@@ -195,8 +203,20 @@ class LargestAndIndex(Largest):
     def combine(self, earlier: State, later: State) -> State:
         wins = arithmetic.greater(later[0], earlier[0], self.accumulators[0])
         if self.pooling.element.is_float:
-            wins = arith.ori(wins, arithmetic.is_nan(later[0]))
+            wins = arith.ori(wins, self.is_nan(later[0]))
         return [arith.select(wins, new, old) for new, old in zip(later, earlier, strict=True)]
+
+    @property
+    def nan(self) -> float:
+        return float("nan")
+
+    def is_nan(self, held: ir.Value) -> ir.Value:
+        return arithmetic.is_nan(held)
+
+    def levelled(self, held: ir.Value) -> ir.Value:
+        """A float in a form in which the two zeros are equal, and so are NaN and infinity."""
+        infinity = constant(float("inf"), self.accumulators[0], lanes_of(held))
+        return arith.select(self.is_nan(held), infinity, held)
 
     def finish(self, state: State, point: Sequence[Size]) -> State:
         first = flatten([taps.first for taps in self._taps(point)], self.pooling.lengths)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ...errors import CompilationError, InputError
 from ...extras import require
 from ...planner.targets import processors
-from ...planner.targets.target import Target, as_target, iree_cpu
+from ...planner.targets.target import IREE_GPU, Target, iree_cpu
 from .platforms import Platform
 
 DEVICES = ("cpu", "cuda")
@@ -62,7 +62,7 @@ class Machine:
     def target(self) -> Target:
         """What the pooling pass should emit for."""
         if self.device == "cuda":
-            return as_target("gpu")
+            return IREE_GPU
         if not self.is_elsewhere:
             return iree_cpu(processors.host_processor())
         features = frozenset(self.platform.features)

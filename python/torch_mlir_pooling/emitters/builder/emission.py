@@ -45,7 +45,8 @@ def emit(
     if not isinstance(pool, Pool):
         raise InputError(f"pool is a {type(pool).__name__}, but must be a builder.Pool")
     strategies.check_strategy(strategy)
-    tuned_for, layout, rules = as_target(target), parse_layout(pool.layout), Rules()
+    tuned_for = as_target("cpu" if target == "iree-cpu" else target)
+    layout, rules = parse_layout(pool.layout), Rules()
     order = layout.order
     try:
         x = as_operand("x", x)

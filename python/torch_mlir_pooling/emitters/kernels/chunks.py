@@ -10,7 +10,7 @@ from ...ops.sizes import Shape, Size, all_of, flatten, maximum, minimum
 from ...planner.kernels.chunks import Chunking, Run
 from ..control import State, branch, repeat
 from ..indexing import as_element, let
-from ..reducers import Reducer
+from ..reducers import LargestAndIndex, Reducer
 from .invocation import Invocation, Loads
 from .lanewise import counting, keep, pick
 from .maxima import LargestAndIndexInAnyOrder
@@ -36,9 +36,10 @@ class ChunkedRows:
     def __init__(self, call: Invocation, chunking: Chunking) -> None:
         self._call, self._chunking, self._lanes = call, chunking, call.lanes
         self._axis = call.pooling.gathering_axes[-1]
-        self._any_order = LargestAndIndexInAnyOrder(call.pooling)
         # Combines and finishes what `pooled` gives.
-        self._reducer: Reducer = self._any_order if call.pooling.has_indices else call.reducer
+        self._reducer: Reducer = call.reducer
+        if isinstance(call.reducer, LargestAndIndex):
+            self._reducer = self._any_order = LargestAndIndexInAnyOrder(call.pooling, call.reducer)
         self._guarded = {
             run.first: call.guarded_source(run.columns[-1] + call.lanes)
             for run in chunking.runs

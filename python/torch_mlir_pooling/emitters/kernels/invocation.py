@@ -13,9 +13,9 @@ from ...ops.sizes import Shape, Size, all_of, ceil_div, flatten, maximum, minimu
 from ...planner.kernels.plan import LoadPlan, Work
 from ..control import State, branch, repeat, update_if
 from ..indexing import let
-from ..reducers import Reducer
+from ..ordered_bits import exact_reducer
+from ..reducers import Reducer, reducer_for
 from ..window_loops import fold_unrolled, fold_window
-from .maxima import vector_reducer
 from .memory import Buffer, rarely
 
 
@@ -55,7 +55,9 @@ class Invocation:
 
     @property
     def reducer(self) -> Reducer:
-        return vector_reducer(self.pooling)
+        if self.pooling.has_indices and not self.load_plan.flushes_subnormals:
+            return reducer_for(self.pooling)
+        return exact_reducer(self.pooling)
 
     def source_offset(self, point: Sequence[Size]) -> Size:
         """Where the first channel at a plane and spatial coordinates lies."""

@@ -3,7 +3,7 @@
 from ...ops.sizes import Shape, Size
 from ...planner.kernels.scalar import ScalarPlan
 from ..control import State
-from ..reducers import reducer_for
+from ..ordered_bits import exact_reducer
 from ..window_loops import fold_window, place_fractional
 from .invocation import Invocation
 
@@ -17,7 +17,7 @@ def element(call: Invocation, plane: Size, window: Shape, channel: Size) -> None
     if pooling.is_fractional:
         samples = call.second_operand + (plane * call.channels + channel) * len(window)
         pooling = place_fractional(pooling, window, lambda axis: (samples + axis).load())
-    reducer = reducer_for(pooling)
+    reducer = exact_reducer(pooling)
 
     def read(tap: Shape) -> State:
         source = call.source + (call.source_offset((plane, *tap)) + channel)

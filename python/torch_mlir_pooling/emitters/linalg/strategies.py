@@ -9,7 +9,8 @@ from ...planner.linalg.stages import LinalgPlan
 from ..arithmetic import constant
 from ..checks import check_rules
 from ..control import State
-from ..reducers import reducer_for
+from ..ordered_bits import exact_reducer
+from ..reducers import Reducer, reducer_for
 from ..window_loops import fold_window, place_fractional
 from .generic import Input, Iteration, tabulate
 from .reduction import Reduction
@@ -33,7 +34,7 @@ def emit_pooling(
     if isinstance(pooling.operation, Scatter):
         return emit_scatter(pooling, operands, order, plan.stages, context)
     if pooling.is_fractional:
-        return _fractional(pooling, operands, order)
+        return _fractional(pooling, plan, operands, order)
     return _in_stages(pooling, plan, operands[0], order)
 
 
@@ -48,8 +49,12 @@ def _without_taps(pooling: Pooling, order: Order) -> list[Tensor]:
     ]
 
 
+def _reducer(pooling: Pooling, plan: LinalgPlan) -> Reducer:
+    return exact_reducer(pooling) if plan.compares_bits else reducer_for(pooling)
+
+
 def _in_stages(pooling: Pooling, plan: LinalgPlan, source: Tensor, order: Order) -> list[Tensor]:
-    reducer, batch = reducer_for(pooling), len(pooling.batch)
+    reducer, batch = _reducer(pooling, plan), len(pooling.batch)
 
     def lift(values: State, position: Shape, point: Shape) -> State:
         return reducer.lift(values[0], position[batch:])
@@ -83,14 +88,16 @@ def _in_stages(pooling: Pooling, plan: LinalgPlan, source: Tensor, order: Order)
     return tensors
 
 
-def _fractional(pooling: Pooling, operands: Sequence[Tensor], order: Order) -> list[Tensor]:
+def _fractional(
+    pooling: Pooling, plan: LinalgPlan, operands: Sequence[Tensor], order: Order
+) -> list[Tensor]:
     source, samples = (operand.reader() for operand in operands)
     batch = len(pooling.batch)
 
     def body(at: Iteration) -> State:
         plane, window = at.point[:batch], at.point[batch:]
         placed = place_fractional(pooling, window, lambda axis: samples((0, *plane, axis)[-3:]))
-        reducer = reducer_for(placed)
+        reducer = _reducer(placed, plan)
         state = fold_window(
             reducer, placed.axes, window, lambda tap: reducer.lift(source(plane + tap), tap)
         )

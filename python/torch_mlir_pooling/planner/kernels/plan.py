@@ -59,6 +59,7 @@ class LoadPlan:
     ahead: Size = 0
     line: int = 1
     results_ahead: int = 0
+    flushes_subnormals: bool = True
 
 
 @dataclass(frozen=True)
@@ -181,6 +182,7 @@ class PlanningContext:
             ahead,
             tuning.cache_line_bytes // size,
             tuning.result_prefetch_bytes // size,
+            tuning.flushes_subnormals,
         )
 
 

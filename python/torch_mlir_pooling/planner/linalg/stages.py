@@ -40,6 +40,8 @@ class LinalgPlan:
     strategy: str
     reason: str
     stages: Stages
+    # Whether a max compares floats by their bits.
+    compares_bits: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class KernelTuning:
     vector_bits: int
+    # Whether the kernel may read a subnormal float as zero, so that a max must compare bits.
+    flushes_subnormals: bool = False
 
     # Of the sixteen vector registers that every processor has, a block of results takes this many.
     registers: int = 8

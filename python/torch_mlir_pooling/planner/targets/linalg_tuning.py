@@ -1,6 +1,6 @@
 """The limits and preferences of the linalg planner. docs/linalg.md has the reasons for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,8 @@ class LinalgTuning:
     structured: bool = True
     # Whether vectors run along the innermost dimension, rather than one thread to each result.
     vectorises_rows: bool = True
+    # Whether the backend may read a subnormal float as zero, so that a max must compare bits.
+    flushes_subnormals: bool = False
 
     # A pooling that reads at most this many taps in all takes less time than its launch does, so
     # no form beats the plainest.
@@ -46,3 +48,5 @@ class LinalgTuning:
 
 CPU = LinalgTuning()
 GPU = LinalgTuning(structured=False, vectorises_rows=False)
+IREE_CPU = replace(CPU, flushes_subnormals=True)
+IREE_GPU = replace(GPU, flushes_subnormals=True)

@@ -21,9 +21,13 @@ class Target:
     processor: Processor | None = None
 
 
+IREE_GPU = Target("gpu", linalg_tuning.IREE_GPU)
+
+
 def iree_cpu(processor: Processor) -> Target:
     """Stock IREE on this processor."""
-    return Target("iree-cpu", linalg_tuning.CPU, KernelTuning(processor.vector_bits), processor)
+    kernels = KernelTuning(processor.vector_bits, flushes_subnormals=True)
+    return Target("iree-cpu", linalg_tuning.IREE_CPU, kernels, processor)
 
 
 def as_target(target: str | Target) -> Target:
