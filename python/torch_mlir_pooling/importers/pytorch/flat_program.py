@@ -9,10 +9,9 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 from torch_mlir import ir
 
-from ...errors import CompilationError
 from .aliases import Aliases
 from .fx_graphs import restore_global_pooling
-from .importer import importing
+from .importer import import_graph
 
 _aten = torch.ops.aten
 _MUTATIONS = (
@@ -104,12 +103,7 @@ class FlatProgram:
         for function, op in _INTEGER_OPS.items():
             for node in graph.find_nodes(op="call_function", target=function):
                 node.target = op
-        try:
-            with importing() as importer:
-                importer.import_graph_module(self.module)
-        except (AssertionError, KeyError, NotImplementedError, TypeError, ValueError) as error:
-            raise CompilationError(f"torch-mlir cannot import the graph: {error}") from error
-        return importer.module
+        return import_graph(self.module)
 
     def _return(self, values: list[Any]) -> None:
         self.module.graph.output_node().args = (tuple(values),)

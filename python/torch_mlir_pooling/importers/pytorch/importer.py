@@ -5,23 +5,24 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 from torch_mlir import ir
 from torch_mlir.compiler_utils import OutputType
 from torch_mlir.extras.fx_importer import FxImporter
 
 from ...extras import private
 from ...passes.mlir.context import new_context
+from ...passes.mlir.diagnostics import with_op_name
 from .fx_graphs import pooling_name
 from .literals import BufferLiterals
-from .locations import module_path, user_line
+from .locations import exported_op, module_path, refusal, user_line
 
 _FX_IMPORTER = "torch_mlir.extras.fx_importer"
 
 
 @contextlib.contextmanager
 def importing(importer: FxImporter | None = None, hooks: Any = None) -> Iterator[FxImporter]:
-    """The user's importer or a new one, which meanwhile locates pools in the user's model."""
+    """The user's importer or a new one, which meanwhile locates ops in the user's model."""
     # The importer has no hook for locations. It asks its cache for them.
     private(_FX_IMPORTER, "FxImporter._cc")
     private(_FX_IMPORTER, "ContextCache.get_node_location")
@@ -33,6 +34,16 @@ def importing(importer: FxImporter | None = None, hooks: Any = None) -> Iterator
         yield importer
     finally:
         importer._cc = cache
+
+
+def import_graph(module: GraphModule) -> ir.Module:
+    with importing() as importer:
+        try:
+            importer.import_graph_module(module)
+        except (AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            reason = f"torch-mlir cannot import it: {str(error).partition(', {')[0][:240]}"
+            raise refusal(importer._cc.latest, reason) from error
+    return importer.module
 
 
 def lower_as_torch_mlir_does(
@@ -67,14 +78,17 @@ class _LocatingCache:
     def __init__(self, cache: Any, context: ir.Context) -> None:
         self._cache = cache
         self._context = context
+        self.latest: Node | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cache, name)
 
     def get_node_location(self, node: Node) -> ir.Location | None:
-        if pooling_name(node.target) is None:
+        self.latest = node
+        if node.op != "call_function":
             return self._cache.get_node_location(node)
         path, (file, _, line) = module_path(node), user_line(node).rpartition(":")
         with self._context:
             place = ir.Location.file(file, int(line), 0) if file else None
-            return place if place and not path else ir.Location.name(path or node.name, place)
+            named = place if place and not path else ir.Location.name(path or node.name, place)
+            return named if pooling_name(node.target) else with_op_name(named, exported_op(node))

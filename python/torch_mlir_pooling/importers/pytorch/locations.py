@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from torch.fx import Node
 
+from ...errors import CompilationError
+
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 # A saved program names the files of the machine that exported it, so no prefix is known.
 _LIBRARY_FILE = re.compile(r"/(torch/(nn|fx|export|utils|autograd|amp|_\w+)|torch_mlir_pooling)/")
@@ -39,6 +41,24 @@ def module_path(node: Node) -> str:
 def user_line(node: Node) -> str:
     """The innermost `file:line` of the user's own code that led to the node, if any."""
     return _last_own(_FRAME.findall(node.meta.get("stack_trace") or ""))
+
+
+def exported_op(node: Node) -> str:
+    """The op that export recorded, before it was decomposed, as the Torch dialect spells it."""
+    target, sources = str(node.target), node.meta.get("from_node")
+    while sources:
+        target, sources = sources[0].target or target, sources[0].from_node
+    return f"torch.{target.removesuffix('.default')}" if target[0].isalpha() else node.name
+
+
+def refusal(node: Node | None, reason: str) -> CompilationError:
+    if node is None or node.op != "call_function":
+        return CompilationError(f"the model's inputs or outputs cannot be compiled: {reason}")
+    path, line = module_path(node), user_line(node)
+    place = f"{line}:0 ({path})" if path and line else location_of(node)
+    return CompilationError(
+        f"{place}: error: '{exported_op(node)}' op cannot be compiled: {reason}"
+    )
 
 
 def calling_line() -> str:

@@ -7,6 +7,8 @@ from torch_mlir import ir
 
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 
+_OP_NAME = re.compile(r'fused<"([^"]+)">')
+
 
 @dataclass(frozen=True)
 class Diagnostic:
@@ -41,6 +43,19 @@ def location_text(location: ir.Location, *, folder: bool = True) -> str:
         elif isinstance(part, ir.FusedLoc):
             pending.extend(reversed(part.locations))
     return f"{place} ({name})" if place and name else place or name or "<unknown>"
+
+
+def with_op_name(location: ir.Location, name: str) -> ir.Location:
+    """A location that also says which op the user wrote there, unless it does so already."""
+    if op_name_in(location):
+        return location
+    context = location.context
+    return ir.Location.fused([location], ir.StringAttr.get(name, context), context)
+
+
+def op_name_in(location: ir.Location) -> str | None:
+    named = _OP_NAME.search(str(location))
+    return named[1] if named else None
 
 
 def text_of(string: ir.StringAttr) -> str:

@@ -1,0 +1,111 @@
+"""Telling which of the user's ops made torch-mlir fail. Its own diagnostics seldom say."""
+
+import bisect
+import re
+import signal
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torch_mlir import ir
+from torch_mlir.dialects import func
+
+from .child_process import Failure, run_in_child
+from .diagnostics import location_text, op_name_in
+from .torch_dialect import is_value_tensor
+from .torch_values import name_of
+
+_MOST_OPS, _MOST_CHARACTERS = 4, 240
+_DUMP = "// -----// IR Dump"
+_COMPLAINT = re.compile(
+    r"error: (?:loc\(.*?\): )?(.*)\n(?:(?!.*error: ).*\n)*?.*see current operation: (.*)"
+)
+_OP = re.compile(r'\s*(?:%[^=]*= )?"?([\w.]+)(?:"\(.*name =)?(?: "([^"]*)")?(.*) (loc\(.*\))')
+_TENSOR = re.compile(r"!torch\.vtensor<(\[[^\]]*\]),([^>]*>?)>")
+# These are left over only because an op that reads them is.
+_BYSTANDER = re.compile(
+    r"(?!torch\.|onnx\.)|torch\.(constant\.|vtensor\.|prim\.List|derefine|bind_|symbolic_)"
+)
+
+
+class _Culprit(NamedTuple):
+    """An op of the lowered IR. Its location knows which op of the model it came from."""
+
+    name: str
+    location: ir.Location
+    reason: str
+
+    def __str__(self) -> str:
+        op = op_name_in(self.location) or self.name
+        return f"{location_text(self.location)}: error: '{op}' op cannot be compiled: {self.reason}"
+
+
+def explain(failure: Failure, module: ir.Module, passes: str) -> str:
+    """How the passes ended on `module`, and then a line for each op at fault."""
+    if failure.is_hang:
+        return "crashed: it was stopped in what seems to be an endless loop"
+    if failure.status < 0:
+        reason = re.search(r"LLVM ERROR: .*", failure.log)
+        cause = reason[0] if reason else signal.Signals(-failure.status).name
+        return "\n".join([f"crashed ({cause}):", *map(str, _first_to_crash(module, passes))])
+    complaints, _, dump = failure.log.partition(_DUMP)
+    culprits = list(_complained_of(complaints)) or list(_left_over(dump))
+    distinct = {str(culprit.location): str(culprit) for culprit in reversed(culprits)}
+    lines = list(reversed(distinct.values())) or re.findall(r".*error: .{,240}", complaints)
+    more = [f"and {len(lines) - _MOST_OPS} more"] * (len(lines) > _MOST_OPS)
+    return "\n".join(["failed:", *lines[:_MOST_OPS], *more])
+
+
+def _complained_of(log: str) -> Iterator[_Culprit]:
+    for message, line in _COMPLAINT.findall(log):
+        for culprit in _left_over(line):
+            if re.match("failed to legalize|found an op that was marked", message):
+                yield culprit
+            else:
+                yield culprit._replace(reason=f"{culprit.reason}: {message[:_MOST_CHARACTERS]}")
+
+
+def _left_over(ir_text: str) -> Iterator[_Culprit]:
+    for parts in filter(None, map(_OP.fullmatch, ir_text.splitlines())):
+        name = parts[2] if parts[1] == "torch.operator" else parts[1]
+        if not _BYSTANDER.match(name):
+            operands = _TENSOR.findall(parts[3].rpartition("->")[0])[:_MOST_OPS]
+            types = ", ".join(f"{element}{shape}" for shape, element in operands)
+            reason = f"torch-mlir cannot lower {name}{f' of {types}' if types else ''}"
+            # The bindings cannot parse a location by itself.
+            yield _Culprit(
+                name, ir.Module.parse(f"module {{}} {parts[4]}").operation.location, reason
+            )
+
+
+def _first_to_crash(module: ir.Module, passes: str) -> Iterator[_Culprit]:
+    """Bisect for the shortest start of the first function on which the passes crash."""
+
+    def crashes(last: int) -> bool:
+        shortened = module.operation.clone(ip=False).operation
+        _end_after(_first_function(shortened), last)
+        outcome = run_in_child(shortened, passes)
+        return isinstance(outcome, Failure) and outcome.status < 0
+
+    ops = list(_first_function(module.operation).entry_block.operations)
+    suspects = [n for n, op in enumerate(ops) if not _BYSTANDER.match(name_of(op.operation))]
+    for position in suspects[bisect.bisect_left(suspects, True, key=crashes) :][:1]:
+        name = name_of(ops[position].operation)
+        yield _Culprit(name, ops[position].location, f"torch-mlir crashes on {name}")
+
+
+def _first_function(module: ir.Operation) -> func.FuncOp:
+    return next(op for op in module.regions[0].blocks[0] if isinstance(op, func.FuncOp))
+
+
+def _end_after(function: func.FuncOp, last: int) -> None:
+    """Drop the later ops, and return every tensor so that no earlier op is dead."""
+    ops = list(function.entry_block.operations)
+    for op in reversed(ops[last + 1 :]):
+        op.erase()
+    values = [v for op in ops[: last + 1] for v in op.results if is_value_tensor(v.type)]
+    with ir.InsertionPoint(function.entry_block), function.location:
+        func.ReturnOp(values)
+    kind = ir.FunctionType.get(function.type.inputs, [value.type for value in values])
+    function.attributes["function_type"] = ir.TypeAttr.get(kind)
+    if "res_attrs" in function.attributes:
+        del function.attributes["res_attrs"]

@@ -1,0 +1,107 @@
+"""Running torch-mlir's pipelines in its own driver, since they crash or hang on some valid IR."""
+
+import contextlib
+import fcntl
+import importlib.resources
+import os
+import resource
+import signal
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from torch_mlir import ir
+from torch_mlir.passmanager import PassManager
+
+from .traversal import find_ops
+
+_DRIVER = importlib.resources.files("torch_mlir._mlir_libs") / "torch-mlir-opt"
+_FLAGS = (
+    "--emit-bytecode",
+    "--allow-unregistered-dialect",
+    "--mlir-disable-threading",
+    # A failure is logged with the IR that is left, one op and its location to a line.
+    "--mlir-print-ir-after-failure",
+    "--mlir-print-debuginfo",
+    "--mlir-print-local-scope",
+    "--mlir-elide-elementsattrs-if-larger=4",
+    "--mlir-elide-resource-strings-if-larger=4",
+)
+# The driver can read arith, math and affine only once an attribute has made it load linalg.
+_LOADER, _OF_LINALG = "pooling.loader", "#linalg.iterator_type<parallel>"
+# Processor time, so that a busy machine does not look like a hang. An op takes about a millisecond.
+_SECONDS, _SECONDS_PER_OP = 20, 0.05
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`status` is negative if a signal ended the driver."""
+
+    status: int
+    log: str
+
+    @property
+    def is_hang(self) -> bool:
+        return self.status == -signal.SIGXCPU
+
+
+def run_in_child(module: ir.Operation, passes: str) -> ir.Module | Failure:
+    """What the passes make of `module`, in its context. The module itself stays as it is."""
+    pipeline = f"builtin.module({passes})"
+    # Reading the result takes the dialects that only running the passes loads, such as tm_tensor.
+    PassManager.parse(pipeline, module.context).run(ir.Module.create(module.location).operation)
+    seconds = _SECONDS + int(_SECONDS_PER_OP * len(find_ops(module, lambda op: True)))
+    with _memory_file() as source, _memory_file() as result:
+        module.attributes[_LOADER] = ir.Attribute.parse(_OF_LINALG, module.context)
+        try:
+            module.write_bytecode(source)
+        finally:
+            del module.attributes[_LOADER]
+        source.flush()
+        # Given a name, each side maps the weights into memory instead of copying them.
+        command = [str(_DRIVER), "/dev/stdin", f"--pass-pipeline={pipeline}", *_FLAGS]
+        with _tied_child(command, source, result, seconds) as child:
+            log = child.communicate()[1].decode(errors="replace")
+        if child.returncode:
+            return Failure(child.returncode, log)
+        lowered = ir.Module.parseFile(f"/dev/fd/{result.fileno()}", module.context)
+    del lowered.operation.attributes[_LOADER]
+    return lowered
+
+
+def _memory_file() -> IO[bytes]:
+    return open(os.memfd_create("mlir"), "wb")
+
+
+@contextlib.contextmanager
+def _tied_child(
+    command: Sequence[str], stdin: IO[bytes], stdout: IO[bytes], seconds: int
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A child that outlives neither this block nor this process, however they end.
+
+    It holds one end of a pipe, and the kernel sends it a fatal SIGIO when our end closes.
+    """
+    theirs, ours = os.pipe()
+    with (
+        open(theirs, "rb"),
+        open(ours, "wb"),
+        subprocess.Popen(
+            command,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            pass_fds=[theirs],
+            env=os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"},
+        ) as child,
+    ):
+        try:
+            fcntl.fcntl(theirs, fcntl.F_SETOWN, child.pid)
+            fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
+            resource.prlimit(child.pid, resource.RLIMIT_CORE, (0, 0))
+            # A lower limit of the user's own cannot be raised, and serves as well.
+            with contextlib.suppress(PermissionError):
+                resource.prlimit(child.pid, resource.RLIMIT_CPU, (seconds, seconds + 1))
+            yield child
+        finally:
+            child.kill()
