@@ -14,6 +14,8 @@ from torch_mlir_pooling.planner.targets.processors import VECTOR_BITS_VARIABLE
 
 # "iree" gets our kernels, through the target iree-cpu. "iree-linalg" gets the target cpu instead.
 BACKENDS = ("native", "refbackend", "iree", "iree-linalg")
+# "vulkan" needs a driver, which not every machine has.
+ALL_BACKENDS = (*BACKENDS, "vulkan")
 VECTOR_BITS = (128, 256, 512)
 _WITH_KERNELS = ("native", "iree")
 
@@ -21,6 +23,8 @@ _WITH_KERNELS = ("native", "iree")
 def compile_on(backend: str, model, inputs, dynamic_shapes=None, **options):
     if backend == "iree-linalg":
         return compile_with(Options("iree", target="cpu", **options), model, inputs, dynamic_shapes)
+    if backend == "vulkan":
+        backend, options = "iree", options | {"device": "vulkan"}
     return torch_mlir_pooling.compile(
         model, *inputs, backend=backend, dynamic_shapes=dynamic_shapes, **options
     )

@@ -69,7 +69,7 @@ def _trials(arguments):
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m e2e.fuzz", description=__doc__)
     add = parser.add_argument
-    add("--backend", choices=backends.BACKENDS, default="native")
+    add("--backend", choices=backends.ALL_BACKENDS, default="native")
     add("--count", type=int, default=1000, help="the number of trials")
     add("--seed", type=int, default=0)
     add("--jobs", type=int, default=os.cpu_count())

@@ -115,7 +115,7 @@ def check_error_inputs(info, target: str = "cpu") -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m e2e.opinfo", description=__doc__)
-    parser.add_argument("--backend", choices=backends.BACKENDS, default="native")
+    parser.add_argument("--backend", choices=backends.ALL_BACKENDS, default="native")
     parser.add_argument("--most", type=int, help="take at most this many samples of each op")
     parser.add_argument(
         "--forced", action="store_true", help="repeat the run for every strategy and vector width"

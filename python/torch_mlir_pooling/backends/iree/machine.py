@@ -8,20 +8,33 @@ from dataclasses import dataclass
 from ...errors import CompilationError, InputError
 from ...extras import require
 from ...planner.targets import processors
-from ...planner.targets.target import IREE_GPU, Target, iree_cpu
+from ...planner.targets.target import Target, iree_cpu
+from .devices import DEVICES, device_named
 from .platforms import Platform
 
-DEVICES = ("cpu", "cuda")
+__all__ = ["DEFAULT_CUDA_ARCH", "DEFAULT_VULKAN_TARGET", "DEVICES", "Machine"]
+
 # A GPU's driver translates code for an earlier architecture, so this serves from the A100 on.
 DEFAULT_CUDA_ARCH = "sm_80"
+DEFAULT_VULKAN_TARGET = "desktop"
+# IREE's own default has only two types, and each of its other targets assumes one GPU's size of
+# subgroup. This uses no subgroup op, and keeps within the limits of desktop GPUs and of llvmpipe.
+_DESKTOP_GPU = (
+    '#hal.device.target<"vulkan", [#hal.executable.target<"vulkan-spirv", "vulkan-spirv-fb", {'
+    f'iree_codegen.target_info = #iree_gpu.target<arch = "{DEFAULT_VULKAN_TARGET}", '
+    'features = "spirv:v1.6,cap:Shader", wgp = <compute = fp64|fp32|fp16|int64|int32|int16|int8, '
+    "storage = b64|b32|b16|b8, subgroup = none, subgroup_size_choices = [64], "
+    "max_workgroup_sizes = [1024, 1024, 64], max_thread_count_per_workgroup = 1024, "
+    "max_workgroup_memory_bytes = 32768, max_workgroup_counts = [65535, 65535, 65535]>>}>]>"
+)
 _BASELINE_CPUS = {"x86_64": "x86-64", "aarch64": "generic"}
 _HOST = "host"
-_ON_CPU = ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu")
+_DEVICE_OF_KEYWORD = {word: name for name, kind in DEVICES.items() for word in kind.keywords}
 
 
 @dataclass(frozen=True)
 class Machine:
-    """This machine, unless `triple`, `cpu` or `cuda_arch` names another.
+    """This machine, unless a field after `device` names another.
 
     A triple without a CPU stands for every CPU of its architecture.
     """
@@ -30,11 +43,11 @@ class Machine:
     triple: str | None = None
     cpu: str | None = None
     cuda_arch: str | None = None
+    vulkan_target: str | None = None
 
     def __post_init__(self) -> None:
-        if self.device not in DEVICES:
-            raise InputError(f"device is {self.device!r}, but must be one of {', '.join(DEVICES)}")
-        for name, device in (("triple", "cpu"), ("cpu", "cpu"), ("cuda_arch", "cuda")):
+        device_named(self.device)
+        for name, device in _DEVICE_OF_KEYWORD.items():
             if (value := getattr(self, name)) is None:
                 continue
             if not (isinstance(value, str) and re.fullmatch(r"\s*\w[\w.-]*\s*", value, re.ASCII)):
@@ -48,7 +61,7 @@ class Machine:
     @property
     def is_elsewhere(self) -> bool:
         """Whether a machine was named, so that this one need not be able to run the result."""
-        return any((self.triple, self.cpu, self.cuda_arch))
+        return any(getattr(self, name) for name in _DEVICE_OF_KEYWORD)
 
     @property
     def platform(self) -> Platform:
@@ -61,8 +74,8 @@ class Machine:
 
     def target(self) -> Target:
         """What the pooling pass should emit for."""
-        if self.device == "cuda":
-            return IREE_GPU
+        if target := DEVICES[self.device].target:
+            return target
         if not self.is_elsewhere:
             return iree_cpu(processors.host_processor())
         features = frozenset(self.platform.features)
@@ -71,7 +84,9 @@ class Machine:
 
     def _resolved(self) -> tuple[Platform, tuple[str, ...]]:
         if self.device == "cuda":
-            return _resolve_gpu(self.cuda_arch or DEFAULT_CUDA_ARCH)
+            return _resolve_cuda(self.cuda_arch or DEFAULT_CUDA_ARCH)
+        if self.device == "vulkan":
+            return _resolve_vulkan(self.vulkan_target or DEFAULT_VULKAN_TARGET)
         architecture = _architecture_of(self.triple)
         return _resolve_cpu(
             architecture, self.cpu or (_BASELINE_CPUS[architecture] if self.triple else _HOST)
@@ -96,7 +111,7 @@ def _resolve_cpu(architecture: str, cpu: str) -> tuple[Platform, tuple[str, ...]
     is_host = cpu in (_HOST, "native")
     if is_host and architecture != processors.host_architecture():
         raise InputError(f"cpu is {cpu!r}, but this machine's CPU is not {architecture}")
-    flags = (*_ON_CPU, f"--iree-llvmcpu-target-triple={architecture}-linux-gnu")
+    flags = (*DEVICES["cpu"].flags, f"--iree-llvmcpu-target-triple={architecture}-linux-gnu")
     answer = _ask_iree(*flags, f"--iree-llvmcpu-target-cpu={_HOST if is_host else cpu}")
     if known := re.search(r"List of accepted CPUs: (.*)", answer):
         raise InputError(
@@ -120,8 +135,8 @@ def _resolve_cpu(architecture: str, cpu: str) -> tuple[Platform, tuple[str, ...]
 
 
 @functools.cache
-def _resolve_gpu(cuda_arch: str) -> tuple[Platform, tuple[str, ...]]:
-    flags = ("--iree-hal-target-device=cuda", f"--iree-cuda-target={cuda_arch}")
+def _resolve_cuda(cuda_arch: str) -> tuple[Platform, tuple[str, ...]]:
+    flags = (*DEVICES["cuda"].flags, f"--iree-cuda-target={cuda_arch}")
     found = re.search(r'arch = "(.*?)"', _ask_iree(*flags))
     if found is None:
         raise InputError(
@@ -129,6 +144,23 @@ def _resolve_gpu(cuda_arch: str) -> tuple[Platform, tuple[str, ...]]:
             f"one, such as {DEFAULT_CUDA_ARCH}: the GPU's driver translates the code"
         )
     return Platform("cuda", found[1]), flags
+
+
+@functools.cache
+def _resolve_vulkan(name: str) -> tuple[Platform, tuple[str, ...]]:
+    flags = (*DEVICES["vulkan"].flags, f"--iree-vulkan-target={name}")
+    if name == DEFAULT_VULKAN_TARGET:
+        flags = (f"--iree-hal-target-device=gpu={_DESKTOP_GPU}",)
+    found = re.search(r'arch = "(.*?)".*<compute = ([\w|]+)', _ask_iree(*flags))
+    if found is None:
+        raise InputError(
+            f"vulkan_target is {name!r}, but IREE has no description of that GPU. Leave it out for "
+            "any desktop GPU, or name one such as rdna3, ampere, rtx4090, valhall4 or adreno"
+        )
+    types = found[2].split("|")
+    # IREE counts in 32 bits unless it is told otherwise, and would cut a larger index short.
+    wide = ("--iree-spirv-index-bits=64",) * ("int64" in types)
+    return Platform("vulkan", found[1], features=tuple(types)), (*flags, *wide)
 
 
 def _ask_iree(*flags: str) -> str:

@@ -9,7 +9,7 @@ from ...planner.targets.processors import host_architecture, host_features
 
 @dataclass(frozen=True)
 class Platform:
-    """`architecture` is a CPU's, or for the device "cuda" a GPU's, such as sm_80."""
+    """`architecture` is a CPU's or a GPU's. With Vulkan, `features` has its types of number."""
 
     device: str
     architecture: str

@@ -6,7 +6,8 @@ import ctypes
 import os
 import re
 import threading
-from collections.abc import Sequence
+import weakref
+from collections.abc import MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,19 +16,20 @@ from numpy.typing import NDArray
 from ...errors import ExecutionError, InputError
 from ...extras import private, require
 from ..calling.operands import Operand
+from .devices import device_named
 from .platforms import Platform
+from .workers import check_threads, worker_count
 
 require("iree.runtime", "running a model on IREE")
 
 import iree.runtime as vm
 
+from . import transfers
+
 ENTRY = "main"
 # A model with state has this function too, which takes the state and returns the next one.
 STATELESS_ENTRY = "step"
 
-_DRIVERS = {"cpu": "local-task", "cuda": "cuda"}
-# IREE's code assumes that a buffer starts at a multiple of this.
-_ALIGNMENT = 64
 _HAL_ELEMENTS = {
     "i1": "BOOL_8",
     "i8": "INT_8",
@@ -41,31 +43,61 @@ _HAL_ELEMENTS = {
     "complex<f32>": "COMPLEX_64",
     "complex<f64>": "COMPLEX_128",
 }
-_devices: dict[str, Any] = {}
 
 
-def open_device(device: str) -> Any:
-    """This process's one device of the kind."""
-    if device not in _devices:
+class OpenDevice:
+    """It closes, with its threads and the memory that IREE has pooled, once nothing holds it."""
+
+    def __init__(self, name: str, workers: int | None) -> None:
+        kind = device_named(name)
         # The public way to a driver has a cache, which would hand a forked child its parent's.
         create_driver = private("iree.runtime._binding", "create_hal_driver")
+        kind.before_opening()
         try:
-            opened = create_driver(_DRIVERS[device]).create_default_device()
+            # Only a flag of the whole process sets the count. These workers are not pinned, so
+            # that several processes do not all take the first core.
+            if workers:
+                vm.flags.parse_flags(f"--task_topology_group_count={workers}")
+            self.handle = create_driver(kind.driver).create_default_device()
         except (RuntimeError, ValueError) as error:
             raise InputError(
-                f'device is "{device}", but IREE finds no such device: it needs an NVIDIA GPU and '
-                f'its driver. Use device="cpu" on this machine. ({_status_text(error)})'
+                f'device is "{name}", but IREE finds no such device: {kind.hint}. '
+                f"({_status_text(error)})"
             ) from None
-        _devices.setdefault(device, opened)
-    return _devices[device]
+        finally:
+            if workers:
+                vm.flags.parse_flags("--task_topology_group_count=0")
+        self.access = kind.after_opening()
+        self.shares_memory = kind.shares_memory
+        self.is_inherited = False
+
+
+_devices: MutableMapping[tuple[str, int | None], OpenDevice] = weakref.WeakValueDictionary()
+# A GPU is slow to open, so it stays open.
+_gpus: set[OpenDevice] = set()
+_opening = threading.RLock()
+
+
+def open_device(device: str, threads: int | None = None) -> OpenDevice:
+    """This process's one device of the kind, or for the CPU its one with that many threads."""
+    check_threads(threads)
+    key = device, worker_count(threads) if device == "cpu" else None
+    with _opening:
+        opened = _devices[key] = _devices.get(key) or OpenDevice(*key)
+    if not opened.shares_memory:
+        _gpus.add(opened)
+    return opened
 
 
 def _abandon_devices() -> None:
     """A device's threads do not survive a fork, so the child would hang on using or freeing it."""
-    for device in _devices.values():
+    global _opening
+    for device in list(_devices.values()):
+        device.is_inherited = True
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
         private("iree.runtime._binding", "disable_leak_checker")()
     _devices.clear()
+    _opening = threading.RLock()
 
 
 os.register_at_fork(after_in_child=_abandon_devices)
@@ -80,20 +112,32 @@ def _status_text(error: Exception) -> str:
 class Program:
     """A compiled module, as a function of operands. It keeps nothing from call to call.
 
-    `elements` has the MLIR element type of each operand, or None for a scalar.
+    `elements` has the MLIR element type of each operand, or None for a scalar. `threads` is the
+    number of a CPU's workers, and counts from when the program is loaded.
     """
 
+    threads: int | None = None
+
     def __init__(
-        self, flatbuffer: bytes, platform: Platform, entry: str, elements: Sequence[str | None]
+        self,
+        flatbuffer: bytes,
+        platform: Platform,
+        entry: str,
+        elements: Sequence[str | None],
+        threads: int | None = None,
     ) -> None:
         self.flatbuffer = flatbuffer
         self.platform = platform
         self.entry = entry
         self.elements = tuple(elements)
+        self.threads = threads
         self._session: Session | None = None
 
     def __call__(self, operands: Sequence[Operand]) -> list[Operand]:
         session = self.session()
+        if not session.device.shares_memory:
+            with session.device.access():
+                return session.fetch(session.invoke(session.stage(operands)))
         staged = session.stage(operands)
         results = session.fetch(session.invoke(staged))
         # IREE returns a buffer as it is where the model returns an input, or one value twice.
@@ -107,9 +151,11 @@ class Program:
 
     def session(self) -> Session:
         """The program on its device. It is loaded on first use, and again after a fork."""
-        if self._session is None or self._session.device is not open_device(self.platform.device):
+        if self._session is None or self._session.device.is_inherited:
             self.platform.check_host()
-            self._session = Session(self)
+            device = open_device(self.platform.device, self.threads)
+            with device.access():
+                self._session = Session(self, device)
         return self._session
 
     def __deepcopy__(self, memo: object) -> Program:
@@ -129,16 +175,15 @@ class Staged(NamedTuple):
 class Session:
     """A program on a device. A call has three steps, so that a benchmark can time one alone."""
 
-    def __init__(self, program: Program) -> None:
-        self.device = open_device(program.platform.device)
-        self._shares_memory = program.platform.device == "cpu"
+    def __init__(self, program: Program, device: OpenDevice) -> None:
+        self.device = device
         self._elements = [
             name and getattr(vm.HalElementType, _HAL_ELEMENTS[name]) for name in program.elements
         ]
         instance = vm.VmInstance()
         try:
             module = vm.VmModule.copy_buffer(instance, program.flatbuffer)
-            hal = vm.create_hal_module(instance, self.device)
+            hal = vm.create_hal_module(instance, device.handle)
             self._context = vm.VmContext(instance, [hal, module])
         except (RuntimeError, ValueError) as error:
             raise InputError(
@@ -152,12 +197,13 @@ class Session:
     def stage(self, operands: Sequence[Operand]) -> Staged:
         """Put the operands on the device."""
         values, arrays = vm.VmVariantList(len(operands)), []
+        move = transfers.share if self.device.shares_memory else transfers.upload
         for operand, element in zip(operands, self._elements, strict=True):
             if element is None:
                 (values.push_float if isinstance(operand, float) else values.push_int)(operand)
             else:
                 arrays.append(np.asarray(operand))
-                values.push_ref(self._to_device(arrays[-1], element))
+                values.push_ref(move(self.device.handle, arrays[-1], element))
         return Staged(values, arrays)
 
     def invoke(self, staged: Staged) -> Any:
@@ -177,18 +223,6 @@ class Session:
             for value in values
         ]
 
-    def _to_device(self, array: NDArray[Any], element: Any) -> Any:
-        allocator, usage = self.device.allocator, vm.BufferUsage.DEFAULT
-        # IREE only reads an operand, but its bindings borrow nothing that is read-only.
-        can_borrow = array.size and array.flags.writeable and array.ctypes.data % _ALIGNMENT == 0
-        if self._shares_memory and can_borrow:
-            memory = vm.MemoryType.DEVICE_LOCAL | vm.MemoryType.HOST_VISIBLE
-            buffer = allocator.import_host_allocation(array, memory, usage | vm.BufferUsage.MAPPING)
-            return vm.HalBufferView(buffer, array.shape, element)
-        return allocator.allocate_buffer_copy(
-            vm.MemoryType.DEVICE_LOCAL, usage, self.device, array, element
-        )
-
     def _to_host(self, view: Any) -> NDArray[Any]:
         element = vm.HalElementType(view.element_type)
         kind = "c" if element.name.startswith("COMPLEX") else "i"
@@ -196,8 +230,22 @@ class Session:
         if 0 in view.shape:
             return np.empty(view.shape, dtype)
         buffer = view.get_buffer()
-        as_bytes = vm.HalBufferView(buffer, [view.byte_length], vm.HalElementType.UINT_8)
-        data: NDArray[Any] = vm.DeviceArray(self.device, as_bytes).to_host()
-        if buffer.allowed_usage() & vm.BufferUsage.SHARING_IMMUTABLE:
-            data = data.copy()  # The result is one of the module's constants.
+        if not self.device.shares_memory:
+            data = transfers.download(self.device.handle, buffer, view.byte_length)
+        elif buffer.allowed_usage() & vm.BufferUsage.SHARING_IMMUTABLE:
+            # The result is one of the module's constants.
+            data = transfers.mapped(buffer, view.byte_length).copy()
+        else:
+            data = np.asarray(_Loan(transfers.mapped(buffer, view.byte_length), self.device))
         return data.view(dtype).reshape(view.shape)
+
+
+class _Loan:
+    """An array in a device's memory. IREE crashes if that is freed after the device has closed."""
+
+    def __init__(self, array: NDArray[Any], device: OpenDevice) -> None:
+        self.__array_interface__ = array.__array_interface__
+        self._array, self._device = array, device
+
+    def __del__(self) -> None:
+        del self._array
