@@ -91,6 +91,19 @@ class LargestAndIndexByBits(LargestAndIndex, LargestByBits):
         return arith.minsi(arith.select(equals(held, minus_zero), zero, held), infinity)
 
 
+def exactly_greater(left: ir.Value, right: ir.Value, element: Element) -> ir.Value:
+    """`left > right` for two floats, with subnormals told apart."""
+    kind = _BITS[element][0]
+
+    def signed(value: ir.Value) -> ir.Value:
+        bits = _cast(value, kind)
+        negated = arith.subi(constant(kind.lowest, kind), bits)
+        return arith.select(greater(constant(0, kind), bits, kind), negated, bits)
+
+    is_ordered = arith.cmpf(arith.CmpFPredicate.OGE, left, right)
+    return arith.andi(is_ordered, greater(signed(left), signed(right), kind))
+
+
 def exact_reducer(pooling: Pooling) -> Reducer:
     """Like `reducer_for`, but a max compares no floats."""
     if not (isinstance(pooling.operation, Max) and pooling.element.is_float):

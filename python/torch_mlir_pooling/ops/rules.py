@@ -70,7 +70,10 @@ class Rules:
         kernel = [axis.kernel_size for axis in pooling.axes]
         shapes = {"input": pooling.source_shape, "output": pooling.result_shape, "kernel": kernel}
         for name, shape in shapes.items():
-            self.require(
-                product(size for size in shape if isinstance(size, int)) <= MOST_ELEMENTS,
-                f"the {name} size {list(shape)} overflows: it must be under 2^60 elements",
-            )
+            self.fits(name, shape)
+
+    def fits(self, name: str, shape: Sequence[Size | None]) -> None:
+        self.require(
+            product(size for size in shape if isinstance(size, int)) <= MOST_ELEMENTS,
+            f"the {name} size {list(shape)} overflows: it must be under 2^60 elements",
+        )

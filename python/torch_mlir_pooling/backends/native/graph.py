@@ -12,6 +12,7 @@ from torch.fx import Graph, GraphModule, Node
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
 from ...importers.pytorch.fx_graphs import pooling_name, restore_global_pooling
 from ...importers.pytorch.locations import location_of
+from ...ops.frontends.region_ops import TORCHVISION_OPS
 from ...planner.kernels.choice import check_strategy
 from ...report import Entry, Report, entry_for
 from .dataflow import allow_any_layout, is_only_returned, quantized_values
@@ -21,6 +22,9 @@ from .layouts import layout_for
 from .op import NativeOp
 
 Insert = Callable[[Graph, NativeOp, Sequence[Node]], Node]
+
+_REGION_OPS = [f"torchvision.{name}" for name in TORCHVISION_OPS]
+_NO_KERNEL = "there is no native kernel for it, so torchvision runs it"
 
 
 def call_directly(graph: Graph, op: NativeOp, values: Sequence[Node]) -> Node:
@@ -58,6 +62,8 @@ class _Rewrite:
             for node in list(module.graph.nodes):
                 if name := pooling_name(node.target):
                     entries.append(self._replace(root, node, name, node in quantized))
+                elif (name := str(node.target).removesuffix(".default")) in _REGION_OPS:
+                    entries.append(Entry(f"torch.{name}", location_of(node), None, _NO_KERNEL))
             module.recompile()
         return Report(entries)
 
