@@ -13,6 +13,7 @@ _EXTRA_OF_MODULE = {
     "iree.runtime": "iree",
     "onnx": "onnx",
     "onnxruntime": "onnx",
+    "onnxscript": "onnx",
 }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, helper
 
+from ...errors import CompilationError, PoolingError, UnsupportedPoolingError
 from ...ops.frontends import onnx as frontend
 
 # The domain of ONNX Runtime's own ops. That of the standard ones is the empty string.
@@ -56,3 +57,8 @@ def is_our_pooling(node: NodeProto) -> bool:
     """Whether the frontend describes this op, by its domain as well as its name."""
     domains = ("", MICROSOFT) if node.op_type.startswith("QLinear") else ("",)
     return node.op_type in frontend.OPS and node.domain in domains
+
+
+def refusal(node: NodeProto, reason: str) -> PoolingError:
+    error = UnsupportedPoolingError if "pool" in node.op_type.lower() else CompilationError
+    return error(f"{node.name}: error: '{full_name(node)}' op is not lowered: {reason}")

@@ -1,34 +1,32 @@
 """Loading an ONNX model, and importing it as `onnx.*` operators."""
 
 import contextlib
-import math
 import warnings
 from collections.abc import Iterator
 
 import onnx
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto
 from torch_mlir import ir
 from torch_mlir.extras import onnx_importer
 
 from ...errors import CompilationError, InputError, InvalidPoolingError, UnsupportedPoolingError
 from ...ops.frontends.onnx import check_attributes
 from ...passes.mlir.context import new_context
-from . import spellings as onnx_spellings
-from .domains import adopt_standard_ops, is_foreign, refuse_unknown_ops
+from . import spellings
+from .domains import adopt_standard_ops, is_foreign
 from .graphs import attributes_of, full_name, is_our_pooling, nodes, opset_of
+from .light_model import LightModel
 from .model_files import ModelOrPath, read, title_of
-from .qoperators import expand_qoperators
-from .shapes import infer_types
+from .narrow_types import widen_narrow_types
+from .refusals import refuse_unknown_ops
+from .rewrites import rewrite
 
 __all__ = ["ModelOrPath", "load", "to_module"]
 
-# The tools of the `onnx` package copy a model many times, and never look into a larger tensor.
-_MOST_SHAPE_TENSOR_ELEMENTS = 256
-# From this version of the format on, an initializer need not be an input as well.
-_PLAIN_INITIALIZERS = 4
 _ONNX_ERRORS = (
     onnx.checker.ValidationError,
     onnx.shape_inference.InferenceError,
+    LookupError,
     RuntimeError,
     TypeError,
     ValueError,
@@ -38,24 +36,24 @@ _ONNX_ERRORS = (
 def load(model_or_path: ModelOrPath) -> ModelProto:
     """A private copy of the model, in the form that torch-mlir reads and with its types stated."""
     name = title_of(model_or_path)
-    model, weights = _without_weights(read(model_or_path))
-    onnx_spellings.shorten_default_domain(model)
+    light = LightModel.copy_of(read(model_or_path))
+    model = light.proto
+    spellings.shorten_default_domain(model)
     with _blaming(name):
-        model = onnx_spellings.inline_functions(model)
+        model = spellings.inline_functions(model)
     if not model.graph.output or not opset_of(model):
         raise InputError(f"{name} has no outputs or no opset: it is empty or truncated")
     _name_nodes(model)
     _check_pooling_attributes(model)
     with _blaming(name):
-        onnx_spellings.make_constants_dense(model)
-        onnx_spellings.tidy_declared_types(model)
-        model = onnx_spellings.upgrade_opset(model)
-        adopt_standard_ops(model)
-        expand_qoperators(model)
-        _name_nodes(model)
-        infer_types(model)
-    _put_back(model, weights)
-    return model
+        spellings.make_constants_dense(model)
+        spellings.tidy_declared_types(model)
+        light.proto = spellings.upgrade_opset(model)
+        adopt_standard_ops(light.proto)
+        _name_nodes(light.proto)
+        rewrite(light)
+        widen_narrow_types(light)
+    return light.whole()
 
 
 def to_module(model: ModelProto, *, partial: bool = False) -> ir.Module:
@@ -85,46 +83,10 @@ def _blaming(name: str) -> Iterator[None]:
     """What the `onnx` package raises says that the model is malformed."""
     try:
         yield
+    except (CompilationError, UnsupportedPoolingError):
+        raise
     except _ONNX_ERRORS as error:
         raise InputError(f"{name} is not well formed: {error}") from None
-
-
-def _without_weights(model: ModelProto) -> tuple[ModelProto, list[TensorProto]]:
-    """A copy of the model that takes its large initializers as inputs, and those initializers."""
-    graph = model.graph
-    weights: list[TensorProto] = []
-    small: list[TensorProto] = []
-    for tensor in graph.initializer:
-        is_large = math.prod(tensor.dims) > _MOST_SHAPE_TENSOR_ELEMENTS
-        (weights if is_large and tensor.HasField("raw_data") else small).append(tensor)
-    stored = {tensor.name for tensor in graph.initializer}
-    stored.update(sparse.values.name for sparse in graph.sparse_initializer)
-    inputs = [info for info in graph.input if info.name not in stored]
-    inputs += [helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in weights]
-    light = helper.make_graph(
-        graph.node,
-        graph.name or "main",
-        inputs,
-        graph.output,
-        small,
-        value_info=graph.value_info,
-        sparse_initializer=graph.sparse_initializer,
-    )
-    return helper.make_model(
-        light,
-        ir_version=max(model.ir_version, _PLAIN_INITIALIZERS),
-        opset_imports=model.opset_import,
-        functions=model.functions,
-    ), weights
-
-
-def _put_back(model: ModelProto, weights: list[TensorProto]) -> None:
-    names = {tensor.name for tensor in weights}
-    inputs = [info for info in model.graph.input if info.name not in names]
-    model.graph.ClearField("input")
-    model.graph.input.extend(inputs)
-    for tensor in weights:
-        model.graph.initializer.add().CopyFrom(tensor)
 
 
 def _name_nodes(model: ModelProto) -> None:

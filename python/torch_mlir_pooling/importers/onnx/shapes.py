@@ -35,7 +35,7 @@ def infer_types(model: ModelProto) -> None:
             f"{node.op_type} '{node.name}': below opset 22, ONNX declares a "
             "last ceil_mode window that starts past the input. It is dropped, as in ONNX Runtime, "
             f"which makes the result {shapes.get(node.output[0])}",
-            stacklevel=4,
+            stacklevel=1,
         )
     if not dropping:
         inferred = onnx.shape_inference.infer_shapes(stand_in, data_prop=True)

@@ -3,7 +3,7 @@
 The `onnx` package does the real work, which is to inline functions and to convert opsets.
 """
 
-import contextlib
+import itertools
 import math
 
 import numpy as np
@@ -12,10 +12,13 @@ import onnx.version_converter
 from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from ...errors import InputError
-from .graphs import attributes_of, graphs, nodes, opset_of
+from .graphs import attributes_of, full_name, graphs, nodes, opset_of
 
 # torch-mlir lacks the earlier versions of many common ops.
-_LOWEST_OPSET = 17
+LOWEST_OPSET = 17
+_RESIZE_WITH_MODES = 11
+# Until then, "nearest" rounded down to enlarge and up to shrink. No later mode says that.
+OLD_NEAREST = "floor_or_ceil"
 _CONSTANT_TYPES = {
     "value_float": np.float32,
     "value_floats": np.float32,
@@ -104,7 +107,10 @@ def _dense(sparse: SparseTensorProto) -> TensorProto:
 
 
 def tidy_declared_types(model: ModelProto) -> None:
-    """Give each output one type, and read a negative size as the dynamic one that it stands for."""
+    """Give each output one type, and each dynamic size of an input a name of its own.
+
+    ONNX Runtime does not hold sizes of one name to be equal, but what infers shapes does.
+    """
     for graph in graphs(model.graph):
         outputs = {info.name for info in graph.output if info.type.WhichOneof("value")}
         inner = [info for info in graph.value_info if info.name not in outputs]
@@ -112,13 +118,28 @@ def tidy_declared_types(model: ModelProto) -> None:
         graph.value_info.extend(inner)
         for info in (*graph.input, *graph.value_info, *graph.output):
             for dimension in info.type.tensor_type.shape.dim:
-                if dimension.dim_value < 0:
+                if dimension.dim_value < 0 or dimension.dim_param:
                     dimension.Clear()
+    for info in model.graph.input:
+        for axis, dimension in enumerate(info.type.tensor_type.shape.dim):
+            if not dimension.HasField("dim_value"):
+                dimension.dim_param = f"{info.name}:{axis}"
 
 
 def upgrade_opset(model: ModelProto) -> ModelProto:
-    if opset_of(model) < _LOWEST_OPSET:
+    opset = opset_of(model)
+    if opset >= LOWEST_OPSET:
+        return model
+    try:
+        model = onnx.version_converter.convert_version(model, LOWEST_OPSET)
+    except (RuntimeError, onnx.version_converter.ConvertError):
         # The converter lacks some old ops that torch-mlir or the pass takes as they are.
-        with contextlib.suppress(RuntimeError, onnx.version_converter.ConvertError):
-            return onnx.version_converter.convert_version(model, _LOWEST_OPSET)
+        return model
+    for node in nodes(model.graph):
+        # The converter gives an old Resize the defaults of the new one, or rounds it down.
+        if opset < _RESIZE_WITH_MODES and full_name(node) == "Resize":
+            modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": OLD_NEAREST}
+            attributes = attributes_of(node) | modes
+            node.ClearField("attribute")
+            node.attribute.extend(itertools.starmap(helper.make_attribute, attributes.items()))
     return model

@@ -1,0 +1,137 @@
+"""The ONNX ops that loading rewrites, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from numpy import float32 as f32
+from onnx_cases import agree, case, model_of, noise
+
+from torch_mlir_pooling import CompilationError, compile
+from torch_mlir_pooling.importers.onnx.graphs import attributes_of
+from torch_mlir_pooling.importers.onnx.model import load
+from torch_mlir_pooling.onnx import import_and_lower
+
+IMAGE, VOLUME = noise(2, 4, 5, 3), noise(2, 2, 3, 4, 5)
+
+
+def test_normalizations():
+    two, four = ({"s": noise(n), "b": noise(n) + 1} for n in (2, 4))
+    exported = """g = Reshape(x, groups)  n = InstanceNormalization(g, s, b)
+        shape = Shape(x)  y = Reshape(n, shape)"""
+    agree(
+        case("y = InstanceNormalization(x, s, b)", VOLUME + 100, 18, [0, 2, 3, 4], 1e-3, **two),
+        case("y = InstanceNormalization<epsilon=0.5>(x, s, b)", noise(1, 2, 5), 18, [2], **two),
+        case("y = GroupNormalization<num_groups=2>(x, s, b)", IMAGE, 18, [0], **two),
+        case(exported, IMAGE, 18, [0, 2], groups=[0, 2, -1], **two),
+        case("y = GroupNormalization<num_groups=2>(x, s, b)", IMAGE, 21, [0, 3], **four),
+    )
+
+
+def resize(mode, place="half_pixel", more=""):
+    return f'y = Resize<mode="{mode}", coordinate_transformation_mode="{place}" {more}>'
+
+
+def test_resize():
+    like = f"n = Shape<end=2>(x)  z = Concat<axis=0>(n, to)  {resize('linear', 'align_corners')}"
+    stretched = f32([1, 1, 0.6, 1.7])
+    agree(
+        case(f"{resize('linear')}(x, , s)", VOLUME, dynamic=[0, 2], s=f32([1, 1, 2, 2, 2])),
+        case(f"{like}(x, , , z)", IMAGE, dynamic=[0, 2, 3], to=[7, 2]),
+        case(f"{resize('cubic', 'pytorch_half_pixel')}(x, , , z)", IMAGE, z=[2, 4, 1, 7]),
+        case(f"{resize('linear', more=', antialias=1')}(x, , s)", IMAGE, s=stretched),
+        case(f"{resize('nearest')}(x, , s)", noise(1, 1, 10, dtype=np.uint8), s=f32([1, 1, 0.7])),
+        case(f"{resize('linear')}(x, , s)", IMAGE, s=f32([1, 1, 1.1, 1.2])),
+        case(f"{resize('nearest')}(x, , s)", IMAGE, dynamic=[2], s=f32([1, 1, 1.1, 1.2])),
+        case('y = Resize<mode="nearest">(x, s)', IMAGE, 10, s=stretched),
+        case('y = Resize<mode="linear">(x, s)', IMAGE, 10, s=stretched),
+        case('y = Upsample<mode="nearest">(x, s)', IMAGE, 9, s=f32([1, 1, 1.5, 3])),
+    )
+
+
+def test_pads_that_read_the_input():
+    pads = [0, 0, 2, -1, 1, 0, 0, 1, 2, -2]
+    agree(
+        *(
+            case(f'y = Pad<mode="{mode}">(x, p)', VOLUME, dynamic=dynamic, p=pads)
+            for mode, dynamic in (("reflect", [0, 2, 4]), ("edge", []), ("wrap", [2]))
+        ),
+        case('y = Pad<mode="wrap">(x, p, , a)', IMAGE, p=[7, 4], a=[-1]),
+    )
+
+
+def test_grid_sample_outside_the_image():
+    grid = np.concatenate([noise(2, 2, 3, 2), np.full((2, 1, 3, 2), [1e7, 0], f32)], 1)
+    sample = 'y = GridSample<mode="{}", padding_mode="{}", align_corners={}>(x, g)'.format
+    agree(
+        case(sample("linear", "zeros", 0), IMAGE, dynamic=[2, 3], g=grid),
+        case(sample("linear", "border", 1), IMAGE, g=grid),
+        case(sample("nearest", "reflection", 0), VOLUME, g=2 * noise(2, 1, 2, 3, 3)),
+    )
+
+
+@pytest.mark.parametrize("opset", [13, 21])
+def test_ops_of_onnx_runtimes_own(opset):
+    agree(
+        case("g = com.microsoft.Gelu(x)  y = Neg(g)", IMAGE, opset),
+        case(
+            "y = com.microsoft.FusedMatMul<alpha=0.5, transB=1>(x, w)", IMAGE, opset, w=noise(2, 3)
+        ),
+    )
+
+
+def test_single_faults():
+    agree(
+        case("y = Gemm<alpha=0.5, transA=1>(x, w)", noise(4, 3), w=noise(4, 5)),
+    )
+
+
+def test_reductions_over_the_spatial_axes_are_pools():
+    body = """a = ReduceMean(x, all)  b = ReduceMax<keepdims=0>(x, all)
+        d = DequantizeLinear(w, s)  q = QuantizeLinear(x, s)  r = DequantizeLinear(q, s)
+        m = ReduceMean<keepdims=0>(r, all)  t = QuantizeLinear(m, s)  c = DequantizeLinear(t, s)
+        some = ReduceMean(x, last)  n = InstanceNormalization(some, d, d)
+        e = Add(a, n)  f = Add(b, c)  g = Unsqueeze(f, all)  y = Add(e, g)"""
+    constants = {"all": [-1, 2, -2], "last": [3, 4], "s": f32(0.02), "w": np.int8([50, 90])}
+    found = case(body, VOLUME, dynamic=[0], **constants)
+    run = compile(found.model, backend="refbackend", verify=False)
+    assert [(entry.op, bool(entry.fused)) for entry in run.report] == [
+        ("onnx.GlobalAveragePool", False),
+        ("onnx.GlobalMaxPool", False),
+        ("onnx.GlobalAveragePool", True),
+    ]
+    np.testing.assert_allclose(run(VOLUME), found.answers[0], atol=1e-4)
+
+
+def test_shape_arithmetic_is_folded_past_a_pool_that_rounds_up():
+    body = """p = MaxPool<kernel_shape=[1,1], strides=[3,3], ceil_mode=1>(q)  shape = Shape(p)
+        half = Div(shape, halves)  ones = ConstantOfShape<value=float[1] {1}>(half)
+        y = Add(p, ones)"""
+    model = model_of(
+        f"more = Neg(less)  q = Pad(x, more)  {body}",
+        IMAGE,
+        17,
+        less=[0] * 6 + [-1, 0],
+        halves=[2, 4, 1, 1],
+    )
+    with pytest.warns(UserWarning, match="ceil_mode"):
+        graph = load(model).graph
+    assert [node.op_type for node in graph.node] == ["Pad", "MaxPool", "Add"]
+    assert [1, 1, 2, 1] in [tensor.dims for tensor in graph.initializer]
+
+
+def test_roi_align_10_keeps_its_coordinates():
+    model = model_of("y = RoiAlign(x, r, b)", IMAGE, 10, r=f32([[0, 0, 2, 2]]), b=[0])
+    (node,) = load(model).graph.node
+    assert attributes_of(node)["coordinate_transformation_mode"] == "output_half_pixel"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (f"{resize('area')}(x, , s)", "'Resize' op is not lowered: mode is 'area'"),
+        (f"{resize('linear', more=', axes=[3]')}(x, , s)", r"'s' has the shape \[4\], for 1 axes"),
+        ("y = GroupNormalization<num_groups=3>(x, s, s)", "3, which does not divide 4"),
+    ],
+)
+def test_a_refusal_names_the_node(body, message):
+    with pytest.raises(CompilationError, match=message):
+        import_and_lower(model_of(body, IMAGE, s=f32([1, 1, 2, 2])))
