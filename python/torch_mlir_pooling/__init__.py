@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from .accelerated import accelerate
     from .backends.iree.saved_file import load
     from .drivers.compiled.entry import compile
-    from .passes.convolution.decomposition import decompose_conv3d
-    from .passes.pooling.standalone import ConvertTorchPoolingToLinalg, lower_pooling
+    from .passes.standalone import ConvertTorchPoolingToLinalg, decompose_conv3d, lower_pooling
 
 __all__ = [
     "CompilationError",
@@ -41,12 +40,12 @@ __all__ = [
 # Each is imported on first use, so that a program needs only the packages behind what it calls.
 _SUBMODULES = ("builder", "functional", "fx", "onnx")
 _HOMES = {
-    "ConvertTorchPoolingToLinalg": "passes.pooling.standalone",
+    "ConvertTorchPoolingToLinalg": "passes.standalone",
     "accelerate": "accelerated",
     "compile": "drivers.compiled.entry",
-    "decompose_conv3d": "passes.convolution.decomposition",
+    "decompose_conv3d": "passes.standalone",
     "load": "backends.iree.saved_file",
-    "lower_pooling": "passes.pooling.standalone",
+    "lower_pooling": "passes.standalone",
 }
 
 

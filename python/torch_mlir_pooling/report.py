@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from .ops.convolution import Convolution
 from .ops.pooling import Pooling
-from .ops.summary import divisor_text, shape_text, window_text
+from .ops.summary import convolution_text, divisor_text, shape_text, window_text
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,25 @@ class Entry:
 
 
 def entry_for(
-    op: str, location: str, pooling: Pooling, strategy: str, reason: str, fused: Sequence[str] = ()
+    op: str,
+    location: str,
+    described: Pooling | Convolution,
+    strategy: str,
+    reason: str,
+    fused: Sequence[str] = (),
+    forced: str | None = None,
 ) -> Entry:
-    return Entry(
-        op,
-        location,
-        strategy,
-        reason,
-        input=f"{shape_text(pooling.source_shape)} {pooling.element}",
-        output=f"{shape_text(pooling.result_shape)} {pooling.result_elements[0]}",
-        window=window_text(pooling),
-        divisor=divisor_text(pooling),
-        fused=tuple(fused),
-    )
+    if forced not in (None, strategy):
+        reason = f"{reason}; {forced} was forced, but does not apply"
+    if isinstance(described, Convolution):
+        elements = described.source_element, described.result_element
+        window, divisor = convolution_text(described), ""
+    else:
+        elements = described.element, described.result_elements[0]
+        window, divisor = window_text(described), divisor_text(described)
+    shapes = map(shape_text, (described.source_shape, described.result_shape))
+    source, result = (f"{shape} {kind}" for shape, kind in zip(shapes, elements, strict=True))
+    return Entry(op, location, strategy, reason, source, result, window, divisor, tuple(fused))
 
 
 class Report:

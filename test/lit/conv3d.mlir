@@ -40,7 +40,7 @@ func.func @left(%x: !clip, %w: !filters, %n: !torch.int) {
   %1 = torch.operator "onnx.Conv"(%x, %w) : (!clip, !filters) -> !clip
   // expected-remark-re @+1 {{groups is 3, but must {{.*}} divides the 32 output channels}}
   %2 = torch.operator "onnx.Conv"(%x, %w) {torch.onnx.group = 3 : si64} : (!clip, !filters) -> !clip
-  // expected-remark @below {{it is a transposed or an integer convolution}}
+  // expected-remark @below {{the input has shape [?, 4, 8, 6, 6], but the arguments call for [?, 32, 8, 6, 6]}}
   %3 = torch.operator "onnx.ConvTranspose"(%x, %w) : (!clip, !filters) -> !clip
   return
 }

@@ -5,17 +5,14 @@ import functools
 import importlib.resources
 import struct
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from torch_mlir import ir
 from torch_mlir.execution_engine import ExecutionEngine
 
-from ..emitters.kernels.convention import Buffers
 from ..errors import CompilationError
 
 OUT_OF_MEMORY = -1
-# A `PoolingCall` with a kernel's buffers. Packing one is faster than having ctypes convert them.
-CALL = struct.Struct("Pq" + "P" * len(Buffers._fields))
 _FOR_COMPILED_CODE = (
     "pooling_fail",
     "_mlir_memref_to_llvm_alloc",
@@ -39,6 +36,11 @@ class Launch(ctypes.Structure):
         ("buffers", ctypes.c_int64),
         ("written_bytes", ctypes.POINTER(ctypes.c_int64)),
     )
+
+
+def call_packer(buffers: int) -> Callable[..., bytes]:
+    """Makes a `PoolingCall`. Packing one is faster than having ctypes convert its fields."""
+    return struct.Struct("Pq" + "P" * buffers).pack
 
 
 @functools.cache

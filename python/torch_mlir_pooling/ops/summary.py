@@ -1,8 +1,9 @@
 """A description in words, for reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from .axes import Indexed
+from .axes import Indexed, Sliding
+from .convolution import Convolution
 from .pooling import Pooling
 from .sizes import Size
 
@@ -22,6 +23,15 @@ def window_text(pooling: Pooling) -> str:
     sliding = [axis.sliding for axis in axes if axis.sliding]
     if len(sliding) < len(axes):
         return f"adaptive, {shape_text(pooling.outputs)} windows"
+    return _sliding_text(sliding)
+
+
+def convolution_text(convolution: Convolution) -> str:
+    groups = f", {convolution.groups} groups" * (convolution.groups > 1)
+    return "transposed, " * convolution.is_transposed + _sliding_text(convolution.windows) + groups
+
+
+def _sliding_text(sliding: Sequence[Sliding]) -> str:
     parts = [
         f"kernel {shape_text(axis.kernel for axis in sliding)}",
         f"stride {shape_text(axis.stride for axis in sliding)}",

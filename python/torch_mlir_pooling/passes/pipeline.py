@@ -1,6 +1,7 @@
 """The one order of the passes, from imported IR to linalg on tensors."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Literal, TypeAlias
@@ -8,16 +9,18 @@ from typing import Literal, TypeAlias
 from torch_mlir import ir
 
 from ..report import Report
-from .convolution.decomposition import decompose_conv3d
+from .convolution.decomposition import decompose
 from .cropping import crop_convolution_inputs
 from .dumps import dump
+from .emitting import emit_groups
+from .grouping import check_pooling, find_groups
 from .infinities import replace_infinities
 from .job import Job
+from .layout import choose_layouts
 from .legalize import aten, onnx
 from .legalize.moments import Moment
 from .mlir.stock_passes import BACKEND_TO_LINALG, FX_TO_BACKEND, ONNX_TO_BACKEND, run_passes
 from .pooling.onnx_operators import onnx_function
-from .pooling.standalone import lower_pooling
 
 # Entered round each stage, with the stage's name and the IR that it starts from.
 StageHook: TypeAlias = Callable[[str, ir.Module | None], contextlib.AbstractContextManager[object]]
@@ -32,17 +35,6 @@ def _legalize(moment: Moment, job: Job) -> None:
         for legalization in table.get(moment, ()):
             with job.module.context:
                 legalization(job.module)
-
-
-def _emit_pooling(job: Job) -> None:
-    job.report = lower_pooling(
-        job.module, strategy=job.strategy, strict=job.strict, target=job.target
-    )
-
-
-def _emit_convolutions(job: Job) -> None:
-    if job.rewrites_convolutions:
-        decompose_conv3d(job.module)
 
 
 def _replace_infinities(job: Job) -> None:
@@ -70,8 +62,14 @@ def _crop(job: Job) -> None:
 
 # By stage, which is what a user sees: the passes, and among them the forms that the IR reaches.
 PASSES: dict[str, tuple[Callable[[Job], None] | Form, ...]] = {
-    "lower pooling": (partial(_legalize, Moment.IMPORTED), _emit_pooling),
-    "decompose conv3d": (_emit_convolutions,),
+    "lower pooling": (
+        partial(_legalize, Moment.IMPORTED),
+        check_pooling,
+        find_groups,
+        choose_layouts,
+        emit_groups,
+    ),
+    "decompose conv3d": (decompose,),
     "lower other ops": (
         partial(_legalize, Moment.EMITTED),
         _replace_infinities,
@@ -89,6 +87,13 @@ PASSES: dict[str, tuple[Callable[[Job], None] | Form, ...]] = {
 
 def unwatched(name: str, module: ir.Module | None) -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext()
+
+
+def run_our_passes(job: Job) -> None:
+    """All that comes before torch-mlir's pipelines, for a user who runs those."""
+    steps = list(itertools.chain(*PASSES.values()))
+    for step in filter(callable, steps[: steps.index("emitted")]):
+        step(job)
 
 
 def lower(job: Job, form: Form = "linalg", stage: StageHook = unwatched) -> Report:

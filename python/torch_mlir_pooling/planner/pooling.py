@@ -5,10 +5,13 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from ..errors import InputError
-from ..ops.pooling import Pooling
-from .dispatch import DispatchPlan, drawback, obstacle, plan_dispatch
-from .kernels.choice import KERNELS
+from ..ops.pooling import Max, Numbering, Pooling, Scatter
+from ..ops.sizes import product, provably
+from .dispatch import DispatchPlan, dispatch_of
+from .kernels.choice import KERNELS, plan_kernel
+from .kernels.problem import canonical
 from .linalg import strategies
+from .targets.kernel_tuning import KernelTuning
 from .targets.target import Target
 
 # Each kind has a `strategy` and a `reason`, for the report.
@@ -35,8 +38,60 @@ def plan_lowering(
     """Plan for a source whose dimensions lie in memory in `order`."""
     if target.kernels is None or forced in strategies.STRATEGIES:
         return strategies.plan(pooling, forced, target, order)
-    why_linalg = obstacle(pooling, order) or (None if forced else drawback(pooling, target.kernels))
+    why_linalg = _obstacle(pooling, order) or (
+        None if forced else _drawback(pooling, target.kernels)
+    )
     if why_linalg is None:
-        return plan_dispatch(pooling, forced, target.kernels, order)
+        return _plan_kernel(pooling, forced, target.kernels, order)
     linalg = strategies.plan(pooling, None, target, order)
     return replace(linalg, reason=f"{linalg.reason}; linalg and no kernel, since {why_linalg}")
+
+
+def _obstacle(pooling: Pooling, order: Sequence[int]) -> str | None:
+    """Why no kernel can run this pooling on a source in this memory order, if none can."""
+    if 0 in pooling.source_shape or 0 in pooling.result_shape:
+        return "there is nothing to read"
+    if isinstance(pooling.operation, Scatter) and pooling.operation.indices is not Numbering.PLANE:
+        return "an index may name another plane"
+    if _trailing_batch(pooling, order) is None:
+        return "the spatial axes are not together and in order"
+    return None
+
+
+def _drawback(pooling: Pooling, tuning: KernelTuning) -> str | None:
+    """Why linalg is better for this pooling than a kernel, if it is."""
+    elements = product(pooling.source_shape) + product(pooling.result_shape)
+    if provably(elements < tuning.smallest_dispatch):
+        return "the op is tiny, and IREE can fuse it with its neighbours"
+    if pooling.operand_count == 1 and all(axis.is_identity for axis in pooling.axes):
+        return "each window is one element, so IREE can fuse the op with its neighbours"
+    return None
+
+
+def _trailing_batch(pooling: Pooling, order: Sequence[int]) -> int | None:
+    """How many batch dimensions follow the spatial axes in memory, if those lie together."""
+    spatial = list(range(len(pooling.batch), len(order)))
+    start = list(order).index(spatial[0])
+    if list(order[start : start + len(spatial)]) != spatial:
+        return None
+    # The samples of fractional windows are laid out by batch item and then by channel.
+    if pooling.is_fractional and not _ascends([n for n in order if n not in spatial]):
+        return None
+    return len(order) - start - len(spatial)
+
+
+def _ascends(numbers: list[int]) -> bool:
+    return numbers == sorted(numbers)
+
+
+def _plan_kernel(
+    pooling: Pooling, forced: str | None, tuning: KernelTuning, order: Sequence[int]
+) -> DispatchPlan:
+    """Plan a pooling that has no obstacle."""
+    batch = [pooling.batch[n] for n in order if n < len(pooling.batch)]
+    leading = len(batch) - (_trailing_batch(pooling, order) or 0)
+    stored = replace(pooling, batch=(product(batch[:leading]), product(batch[leading:])))
+    if pooling.has_indices:
+        stored = replace(stored, operation=Max(Numbering.PLANE))
+    problem, sizes = canonical(stored, channels_last=True)
+    return dispatch_of(plan_kernel(problem, tuning, forced), sizes, tuning)

@@ -89,7 +89,8 @@ class _Rewrite:
             # The op stays ours, since it finds the ATen op that takes such a tensor.
             return Entry(full_name, location, None, "its input is a quantized tensor")
         fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in found.fused]
-        return entry_for(full_name, location, pooling, kernel.strategy, kernel.plan.reason, fused)
+        plan = kernel.plan
+        return entry_for(full_name, location, pooling, plan.name, plan.reason, fused, self.strategy)
 
 
 def graph_modules(root: GraphModule) -> list[GraphModule]:

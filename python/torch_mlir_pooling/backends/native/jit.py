@@ -40,8 +40,6 @@ _lock = threading.Lock()
 @dataclass(frozen=True)
 class Kernel:
     plan: KernelPlan
-    # What a report calls it.
-    strategy: str
     engine: ExecutionEngine
     address: int
 
@@ -49,8 +47,8 @@ class Kernel:
         """A launch for these values of the problem's symbols."""
         problem, work = substitute((self.plan.problem, self.plan.work), dict(enumerate(sizes)))
         results: Any = product(problem.pooling.result_shape) * problem.channels
-        values, *indices = (results * kind.bits // 8 for kind in problem.pooling.result_elements)
-        written = convention.Buffers(0, 0, values, sum(indices))
+        written = [0] * len(self.plan.operands)
+        written += [results * element.bits // 8 for element in self.plan.results]
         launch = runtime.Launch(
             self.address,
             _integers(sizes),
@@ -79,24 +77,20 @@ def _compile(problem: Problem, tuning: KernelTuning, strategy: str | None) -> Ke
     with new_context(), ir.Location.unknown():
         module = generate(plan)
         with ir.InsertionPoint(module.body):
-            _emit_task(problem.symbols)
+            _emit_task(problem.symbols, convention.buffer_count(plan))
         run_passes(module, _TO_LLVM, "lowering a native kernel")
-    return Kernel(plan, plan.name, *runtime.jit(module, _TASK))
+    return Kernel(plan, *runtime.jit(module, _TASK))
 
 
-def _emit_task(symbols: int) -> None:
+def _emit_task(symbols: int, count: int) -> None:
     """The function that the C runtime calls. It reads the kernel's arguments out of two arrays."""
     integer = type_of(Element.I64)
     task = func.FuncOp(_TASK, ([pointer_type()] * 3 + [integer] * 2, [type_of(Element.I32)]))
     with ir.InsertionPoint(task.add_entry_block()):
         size_array, buffer_array, scratch, share, shares = task.arguments
         sizes = [(Buffer(size_array, Element.I64) + n).load() for n in range(symbols)]
-        addresses = (
-            Buffer(buffer_array, Element.I64) + n for n in range(len(convention.Buffers._fields))
-        )
-        buffers = convention.Buffers(
-            *(Buffer.at_address(at.load(), Element.I8).pointer for at in addresses)
-        )
+        addresses = ((Buffer(buffer_array, Element.I64) + n).load() for n in range(count))
+        buffers = [Buffer.at_address(address, Element.I8).pointer for address in addresses]
         func.ReturnOp(
             [convention.call(convention.Arguments(sizes, buffers, scratch, share, shares))]
         )

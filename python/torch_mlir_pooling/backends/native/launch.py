@@ -75,21 +75,15 @@ def bind(
         _allocator(shape, strides if must_rearrange else wanted_strides, dtype_of(element))
         for element in pooling.result_elements
     )
-    start, pack = runtime.library().pooling_launch, runtime.CALL.pack
+    start, pack = runtime.library().pooling_launch, runtime.call_packer(launch.buffers)
     threads, event = torch.get_num_threads, f"torch_mlir_pooling::{call.name}"
 
     # Python's overhead is most of a small call, so all that can be settled is settled above.
     def run(values: Sequence[Any]) -> Sequence[torch.Tensor]:
         source, other = read_source(values), read_other and read_other(values)
         results = (new_result(), new_indices[0]()) if new_indices else (new_result(),)
-        packed = pack(
-            ctypes.addressof(launch),
-            threads(),
-            source.data_ptr(),
-            0 if other is None else other.data_ptr(),
-            results[0].data_ptr(),
-            results[-1].data_ptr() if new_indices else 0,
-        )
+        tensors = (source, *results) if other is None else (source, other, *results)
+        packed = pack(ctypes.addressof(launch), threads(), *map(torch.Tensor.data_ptr, tensors))
         if is_profiling():
             with torch.profiler.record_function(event):
                 status = start(packed)

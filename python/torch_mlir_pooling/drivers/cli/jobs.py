@@ -11,7 +11,7 @@ from ...backends.files import replacing
 from ...errors import InputError
 from ...passes.mlir.traversal import find_ops
 from ...passes.pipeline import StageHook
-from ...passes.pooling.standalone import lower_pooling
+from ...passes.standalone import lower_pooling
 from ...report import Entry
 from ..compiled.entry import compile_with, emit_ir
 from ..compiled.options import Options

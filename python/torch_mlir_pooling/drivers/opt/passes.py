@@ -9,12 +9,9 @@ from typing import Any, NamedTuple
 from torch_mlir import ir
 
 from ...errors import InputError
-from ...passes.convolution.decomposition import NAME as CONV3D
-from ...passes.convolution.decomposition import decompose_conv3d
 from ...passes.mlir.diagnostics import Diagnostic
-from ...passes.pooling.standalone import NAME as POOLING
-from ...passes.pooling.standalone import ConvertTorchPoolingToLinalg
 from ...passes.pooling.torchscript import CONTRACT_PASSES, write_out_lists
+from ...passes.standalone import CONV3D, POOLING, ConvertTorchPoolingToLinalg, decompose_conv3d
 from ...planner.kernels.choice import KERNELS
 from ...planner.linalg.strategies import STRATEGIES
 from ...planner.targets.target import TARGET_NAMES
@@ -26,6 +23,7 @@ PREPARE = "prepare-for-torchscript"
 OURS = {POOLING: "ConvertTorchPoolingToLinalg", CONV3D: "DecomposeConv3d", PREPARE: "Prepare"}
 HELP = f"""torch-mlir-pooling-opt is torch-mlir-opt with two more passes:
   --{CONV3D}  - Rewrite 3-D convolutions into forms that IREE runs well
+    target=iree-cpu  - Make convolutions of every rank vector kernels
   --{POOLING}  - Lower Torch and ONNX pooling ops
     strategy=<name>  - Force one of: {", ".join(STRATEGIES)}
                        or, for iree-cpu: {", ".join(KERNELS)}
@@ -51,7 +49,7 @@ class Pass(NamedTuple):
         """Run one of ours, and say whether it succeeded."""
         words = split_words(self.options.strip("{ }"), f"the options of {self.name}")
         settings: dict[str, Any] = dict(word.partition("=")[::2] for word in words)
-        known = {"strategy", "strict", "target"} if self.name == POOLING else set()
+        known = {"strategy", "strict", "target"} if self.name == POOLING else {"target"}
         if unknown := settings.keys() - known:
             raise InputError(f"{self.name} has no option '{min(unknown)}': see --help")
         if (strict := settings.pop("strict", "0").lower()) not in _TRUTH:
@@ -60,7 +58,7 @@ class Pass(NamedTuple):
             lowering = ConvertTorchPoolingToLinalg(strict=_TRUTH[strict], **settings)
             return not lowering.run(root, lambda found, _: report(found))
         if self.name == CONV3D:
-            decompose_conv3d(root, on_remark=report)
+            decompose_conv3d(root, on_remark=report, **settings)
         else:
             write_out_lists(root)
         return True

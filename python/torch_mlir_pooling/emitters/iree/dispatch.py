@@ -1,48 +1,39 @@
-"""A pooling on tensors as a `flow.dispatch` of a kernel."""
+"""A kernel on tensors, as a `flow.dispatch`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
 from ...ops.elements import Element
-from ...ops.pooling import Max, Numbering, Pooling
 from ...ops.sizes import Expr, Shape
 from ...planner.dispatch import DispatchPlan
 from .. import arithmetic
-from ..checks import check_no_stray_index
-from ..control import State
 from ..indexing import as_element, index, indices, let
 from ..kernels.convention import SUCCEEDED
-from ..linalg.generic import Input, Iteration, generic, tabulate
+from ..linalg.generic import Input, generic
 from ..linalg.tensors import Order, Tensor, physical, tensor_type
-from ..reducers import LargestAndIndex
 from .executable import executable_for
 
 
 def emit_dispatch(
-    pooling: Pooling, plan: DispatchPlan, operands: Sequence[Tensor], order: Order, context: str
+    plan: DispatchPlan,
+    operands: Sequence[Tensor],
+    shape: Shape,
+    order: Order,
+    check: Callable[[ir.Value], None] = lambda status: None,
 ) -> list[Tensor]:
-    """Emit the results, in memory order `order`. `context` leads the message of a failed check."""
-    source, *others = operands
-    # Indices lie in memory like the values that they go with, and samples in their logical order.
-    inputs = [
-        source,
-        *(_laid_out(o, source.order if pooling.is_backward else sorted(o.order)) for o in others),
-    ]
-    workgroups = let(plan.workgroups)
-    outputs = [(pooling.result_shape, source.order, kind) for kind in pooling.result_elements]
+    """The kernel's results, which have one shape. `check` gets the status of one that can fail."""
+    kernel, workgroups = plan.kernel, let(plan.workgroups)
+    outputs = [(shape, order, element) for element in kernel.results]
     if plan.binds_scratch:
         outputs.append(((workgroups * plan.scratch_bytes,), (0,), Element.I8))
-    if plan.kernel.can_fail:
+    if kernel.can_fail:
         outputs.append(((workgroups,), (0,), Element.I32))
-    tensors = _dispatch(plan, index(workgroups), inputs, outputs)
-    if plan.kernel.can_fail:
-        _check_statuses(tensors[-1], pooling, context)
-    results = tensors[: len(pooling.result_elements)]
-    if pooling.has_indices and pooling.operation != Max(Numbering.PLANE):
-        results[1] = _renumbered(results[1], pooling)
-    return [_laid_out(result, order) for result in results]
+    tensors = _dispatch(plan, index(workgroups), operands, outputs)
+    if kernel.can_fail:
+        check(_worst(tensors[-1]))
+    return tensors[: len(kernel.results)]
 
 
 def _dispatch(
@@ -77,14 +68,7 @@ def _dispatch(
     return [Tensor(value, *output[:2]) for value, output in zip(op.results, outputs, strict=True)]
 
 
-def _laid_out(tensor: Tensor, order: Sequence[int]) -> Tensor:
-    if tensor.order == tuple(order):
-        return tensor
-    moved = Tensor.empty(tensor.shape, tuple(order), tensor.value.type.element_type)
-    return generic([Input(tensor)], [moved], lambda at: at.inputs)[0]
-
-
-def _check_statuses(statuses: Tensor, pooling: Pooling, context: str) -> None:
+def _worst(statuses: Tensor) -> ir.Value:
     """A workgroup cannot stop the program, so each leaves its status for the host to check."""
     succeeded = arithmetic.constant(SUCCEEDED, Element.I32)
     (worst,) = generic(
@@ -93,14 +77,4 @@ def _check_statuses(statuses: Tensor, pooling: Pooling, context: str) -> None:
         lambda at: [arith.maxsi(at.outputs[0], at.inputs[0])],
         reductions=1,
     )
-    check_no_stray_index(worst.at(()), pooling, context)
-
-
-def _renumbered(within_plane: Tensor, pooling: Pooling) -> Tensor:
-    """A kernel counts indices within a plane, where ONNX counts through the whole tensor."""
-
-    def body(at: Iteration) -> State:
-        return [LargestAndIndex(pooling).numbered(at.inputs[0], at.point)]
-
-    shape, order = within_plane.shape, within_plane.order
-    return tabulate(shape, order, [Element.I64], body, [Input(within_plane)])[0]
+    return worst.at(())

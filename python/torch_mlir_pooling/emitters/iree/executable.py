@@ -60,26 +60,24 @@ def _export(name: str) -> None:
 
 def _entry(name: str, plan: DispatchPlan) -> None:
     """It takes the sizes and the operands, then the results, as `dispatch.py` passes them."""
-    kernel, pooling = plan.kernel, plan.kernel.problem.pooling
-    operands, results = pooling.operand_count, len(pooling.result_elements)
-    bindings = operands + results + plan.binds_scratch + kernel.can_fail
-    inputs = [type_of(Element.I64)] * kernel.problem.symbols
+    kernel, buffers = plan.kernel, convention.buffer_count(plan.kernel)
+    bindings = buffers + plan.binds_scratch + kernel.can_fail
+    inputs = [type_of(Element.I64)] * len(plan.sizes)
     inputs += [ir.Type.parse("!stream.binding")] * bindings
     entry = func.FuncOp(name, (inputs, []))
     with ir.InsertionPoint(entry.add_entry_block()):
-        sizes: Sequence[ir.Value] = list(entry.arguments)[: kernel.problem.symbols]
+        sizes: Sequence[ir.Value] = list(entry.arguments)[: len(plan.sizes)]
         memory = [_bytes_of(binding) for binding in list(entry.arguments)[len(sizes) :]]
         share, shares = (symbol(_workgroup(what)) for what in ("id", "count"))
-        scratch_bytes = substitute(kernel.work.scratch_bytes, dict(enumerate(map(as_size, sizes))))
+        scratch_bytes = substitute(kernel.scratch_bytes, dict(enumerate(map(as_size, sizes))))
         if plan.binds_scratch:
-            scratch = memory[operands + results] + share * scratch_bytes
+            scratch = memory[buffers] + share * scratch_bytes
         else:
             scratch = Buffer.on_stack(scratch_bytes, Element.I8)
-        ends = (0, operands - 1, operands, operands + results - 1)
         status = convention.call(
             convention.Arguments(
                 sizes,
-                convention.Buffers(*(memory[position].pointer for position in ends)),
+                [buffer.pointer for buffer in memory[:buffers]],
                 scratch.pointer,
                 *(as_element(number, Element.I64) for number in (share, shares)),
             )

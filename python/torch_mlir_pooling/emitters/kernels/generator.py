@@ -1,13 +1,15 @@
 """The kernel generator: a plan goes in, and a module with the kernel comes out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
 from ...ops.elements import Element
-from ...ops.sizes import minimum, substitute
+from ...ops.sizes import substitute
+from ...planner.convolution.direct import DirectPlan
+from ...planner.dispatch import Kernel
 from ...planner.kernels.channels_last import ChannelsLastPlan
 from ...planner.kernels.gradient_fill import GradientFillPlan
 from ...planner.kernels.line_buffer import LineBufferPlan
@@ -18,9 +20,12 @@ from ...planner.kernels.row_shuffle import RowShufflePlan
 from ...planner.kernels.scalar import ScalarPlan
 from ...planner.kernels.scatter import ScatterPlan
 from ...planner.kernels.small_plane import SmallPlanePlan
+from ...planner.pointwise import PointwisePlan
+from .. import pointwise
 from ..arithmetic import constant
 from ..control import branch
-from ..indexing import as_size, let
+from ..convolution import direct
+from ..indexing import as_size
 from . import (
     channels_last,
     convention,
@@ -49,47 +54,45 @@ _EMITTERS: dict[type[KernelPlan], Callable[[Any, Invocation], None]] = {
 }
 
 
-def generate(plan: KernelPlan) -> ir.Module:
+def generate(plan: Kernel) -> ir.Module:
     """Build the module in the ambient context. A client adds a function that calls the kernel."""
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
-        kernel, arguments = convention.declare(plan.problem.symbols)
+        kernel, arguments = convention.declare(plan)
     with ir.InsertionPoint(kernel.entry_block):
         plan = substitute(plan, dict(enumerate(map(as_size, arguments.sizes))))
+        buffers = list(map(Buffer, arguments.buffers, (*plan.operands, *plan.results)))
         status = Buffer.on_stack(1, Element.I32)
         status.store(constant(convention.SUCCEEDED, Element.I32))
-
-        def emit(chosen: KernelPlan) -> None:
-            _EMITTERS[type(chosen)](chosen, _invocation(chosen, arguments, status))
-
-        if plan.fallback:
-            applies, fallback = plan.fallback
-            branch(applies, lambda: emit(plan), lambda: emit(fallback))
-        else:
-            emit(plan)
+        match plan:
+            case KernelPlan():
+                _emit_pooling(plan, arguments, buffers, status)
+            case DirectPlan():
+                direct.emit(plan, arguments, buffers)
+            case PointwisePlan():
+                pointwise.emit(plan, arguments, buffers)
         func.ReturnOp([status.load()])
     return module
 
 
-def _invocation(plan: KernelPlan, arguments: convention.Arguments, status: Buffer) -> Invocation:
-    pooling, buffers = plan.problem.pooling, arguments.buffers
-    share, shares = as_size(arguments.share), as_size(arguments.shares)
-    each, spare = let(plan.work.units // shares), let(plan.work.units % shares)
-    first, last = (let(number * each + minimum(number, spare)) for number in (share, share + 1))
-    return Invocation(
-        pooling,
-        plan.problem.channels,
-        plan.work,
-        plan.load_plan,
-        source=Buffer(buffers.source, pooling.element),
-        second_operand=Buffer(
-            buffers.second_operand, pooling.element if pooling.is_fractional else Element.I64
-        ),
-        results=list(
-            map(Buffer, (buffers.result, buffers.result_indices), pooling.result_elements)
-        ),
-        scratch=arguments.scratch,
-        status=status,
-        first=first,
-        last=last,
-    )
+def _emit_pooling(
+    plan: KernelPlan, arguments: convention.Arguments, buffers: Sequence[Buffer], status: Buffer
+) -> None:
+    def emit(chosen: KernelPlan) -> None:
+        operands, results = buffers[: len(plan.operands)], buffers[len(plan.operands) :]
+        call = Invocation(
+            chosen.problem.pooling,
+            chosen.problem.channels,
+            chosen.work,
+            chosen.load_plan,
+            operands[0],
+            operands[-1],
+            results,
+            arguments.scratch,
+            status,
+            *arguments.units(chosen.work.units),
+        )
+        _EMITTERS[type(chosen)](chosen, call)
+
+    applies, fallback = plan.fallback or (True, plan)
+    branch(applies, lambda: emit(plan), lambda: emit(fallback))

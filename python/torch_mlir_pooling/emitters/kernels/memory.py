@@ -32,6 +32,10 @@ def _unaligned(kind: ir.Type) -> ir.Type:
     return llvm.StructType.get_literal([kind], packed=True)
 
 
+def call_intrinsic(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
+    return llvm.call_intrinsic(result, name, list(operands), [], [])
+
+
 def rarely(usual: Condition) -> Condition:
     """The opposite of a condition that nearly always holds, marked so for LLVM's block layout."""
     return symbol(llvm.intr_expect(arith.xori(truth(usual), truth(True)), truth(False)))

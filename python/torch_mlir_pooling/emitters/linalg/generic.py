@@ -80,3 +80,10 @@ def tabulate(
 ) -> list[Tensor]:
     """An all-parallel generic into fresh tensors."""
     return generic(inputs, [Tensor.empty(shape, order, element) for element in elements], body)
+
+
+def laid_out(tensor: Tensor, order: Sequence[int]) -> Tensor:
+    if tensor.order == tuple(order):
+        return tensor
+    moved = Tensor.empty(tensor.shape, tuple(order), tensor.value.type.element_type)
+    return generic([Input(tensor)], [moved], lambda at: at.inputs)[0]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
+from numpy.typing import NDArray
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, tensor
+from torch_mlir.dialects import arith, linalg, tensor
 
 from ...ops.elements import Element
 from ...ops.sizes import Expr, Shape, Size
@@ -26,6 +27,10 @@ def physical(logical: Sequence[T], order: Order) -> list[T]:
 
 def logical(physical: Sequence[T], order: Order) -> list[T]:
     return [physical[order.index(dimension)] for dimension in range(len(order))]
+
+
+def channels_last(rank: int) -> Order:
+    return (0, *range(2, rank), 1)
 
 
 def _static(sizes: Sequence[Size]) -> list[int]:
@@ -53,6 +58,13 @@ class Tensor:
         mixed = [next(dynamic) if isinstance(size, Expr) else size for size in sizes]
         scalar = type_of(element) if isinstance(element, Element) else element
         return Tensor(tensor.empty(mixed, scalar), shape, order)
+
+    @staticmethod
+    def constant(values: NDArray[Any]) -> Tensor:
+        """A flat array, which the module shares rather than copies."""
+        kind = tensor_type(values.shape, type_of(Element(values.dtype.name)))
+        data = ir.DenseResourceElementsAttr.get_from_buffer(values, "constant", kind)
+        return Tensor(arith.constant(kind, data), values.shape, (0,))
 
     @staticmethod
     def filled(shape: Shape, order: Order, scalar: ir.Value) -> Tensor:

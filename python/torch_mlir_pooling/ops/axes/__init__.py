@@ -2,7 +2,7 @@
 
 from .axis import Axis, Period, Taps
 from .indexed import Indexed, Neighbourhood
-from .sliding import Sliding, whole
+from .sliding import Sliding, Transposed, whole
 from .uneven import Adaptive, Fractional, adaptive
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Period",
     "Sliding",
     "Taps",
+    "Transposed",
     "adaptive",
     "whole",
 ]

@@ -149,7 +149,7 @@ def _average(node: Node, axes: Sequence[Sliding]) -> Average:
     return Average(count_padding=True)
 
 
-def _integers(node: Node, name: str, count: int, lowest: int, rules: Rules) -> list[int]:
+def integers(node: Node, name: str, count: int, lowest: int, rules: Rules) -> list[int]:
     """An attribute that defaults to `count` times its lowest value."""
     values = node.attributes.get(name) or [lowest] * count
     rules.require(
@@ -159,13 +159,13 @@ def _integers(node: Node, name: str, count: int, lowest: int, rules: Rules) -> l
     return list(values)
 
 
-def _declared_axes(node: Node, lengths: Shape, rules: Rules) -> list[Sliding]:
+def declared_axes(node: Node, lengths: Shape, rules: Rules) -> list[Sliding]:
     rank = len(lengths)
     rules.require(
         bool(node.attributes.get("kernel_shape")), "kernel_shape is missing, but required"
     )
-    pads = _integers(node, "pads", 2 * rank, 0, rules)
-    columns = [_integers(node, n, rank, 1, rules) for n in ("kernel_shape", "strides", "dilations")]
+    pads = integers(node, "pads", 2 * rank, 0, rules)
+    columns = [integers(node, n, rank, 1, rules) for n in ("kernel_shape", "strides", "dilations")]
     ceil_mode = node.flag("ceil_mode")
     return [
         Sliding(length, kernel, stride, dilation, before, after, ceil_mode)
@@ -184,7 +184,7 @@ def windows(node: Node, lengths: Shape, rules: Rules) -> tuple[Sliding, ...]:
         auto_pad in _AUTO_PADS,
         f"auto_pad is {auto_pad}, but must be one of {', '.join(_AUTO_PADS)}",
     )
-    axes = _declared_axes(node, lengths, rules)
+    axes = declared_axes(node, lengths, rules)
     if auto_pad == "VALID":
         axes = [axis.padded(0, 0) for axis in axes]
     if auto_pad.startswith("SAME"):
@@ -223,7 +223,7 @@ def _same(axis: Sliding, lower: bool) -> Sliding:
 def _unpooled(node: Node, batch: Shape, lengths: Shape, rules: Rules) -> Sequence[Size]:
     natural = [
         (axis.length - 1) * axis.stride + axis.kernel - axis.pad_before - axis.pad_after
-        for axis in _declared_axes(node, lengths, rules)
+        for axis in declared_axes(node, lengths, rules)
     ]
     if not node.has_input(2):
         rules.in_range("the output size", natural, lowest=1)

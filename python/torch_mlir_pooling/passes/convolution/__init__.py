@@ -1,1 +1,1 @@
-"""The pass `decompose-conv3d`, which rewrites 3-D convolution into forms that IREE runs well."""
+"""Convolution: reading the op, growing it into a group for a kernel, and the portable rewrite."""

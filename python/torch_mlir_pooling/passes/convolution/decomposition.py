@@ -1,84 +1,85 @@
-"""The pass `decompose-conv3d`."""
+"""Rewriting the convolutions that no kernel took as portable linalg."""
 
-import sys
-from collections.abc import Callable
+import math
 
 from torch_mlir import ir
-from torch_mlir.dialects import cf, tensor
 
-from ...emitters.arithmetic import type_of
-from ...emitters.indexing import index, truth
-from ...emitters.linalg.tensors import Tensor, tensor_type
-from ...errors import InputError, PoolingError
-from ...ops.frontends.call import TensorSpec
-from ...ops.sizes import substitute, symbol, symbols_in
-from ..mlir.context import load_dialects
+from ...emitters.checks import check_rules
+from ...emitters.convolution.portable import emit_convolution
+from ...errors import PoolingError
+from ...ops.convolution import Convolution
+from ...ops.elements import Element
+from ...planner.convolution.portable import plan_portable
+from ...report import Entry, entry_for
+from .. import quantization
+from ..bridge import Bridge, message_start, to_torch
+from ..groups import Group
+from ..job import Job
 from ..mlir.diagnostics import Diagnostic, location_text
 from ..mlir.mutations import Writes
-from ..mlir.torch_dialect import to_builtin_tensor
-from ..mlir.torch_values import name_of, tensor_spec
+from ..mlir.torch_values import name_of, producer
 from ..mlir.traversal import find_ops
-from ..onnx_loops import convert_loops_round
-from ..pooling.bridge import to_torch
-from ..pooling.candidates import OrderedTensor
-from .convolution import Convolution, describe, is_conv3d
-from .forms import emit_convolution
+from .operators import is_conv3d, read_convolution
 
-NAME = "decompose-conv3d"
+# The product of two scales within this bound and its reciprocal is a normal f32.
+_LEAST_SCALE = 1e-18
 
 
-def _print(remark: Diagnostic) -> None:
-    print(remark, file=sys.stderr)
-
-
-def decompose_conv3d(
-    module: ir.Module | ir.Operation, *, on_remark: Callable[[Diagnostic], None] = _print
-) -> int:
-    """Rewrite the 3-D convolutions of a Torch-dialect module in place, and return their number.
-
-    One that the pass does not take stays as it is, with a remark.
-    """
-    if not isinstance(module, ir.Module | ir.Operation | ir.OpView):
-        raise InputError(f"module is a {type(module).__name__}, but must be a torch_mlir.ir.Module")
-    root, count = module.operation, 0
-    load_dialects(root.context)
-    convert_loops_round(find_ops(root, is_conv3d))
-    unreadable = Writes(root).list_readers
-    for op in find_ops(root, is_conv3d):
+def decompose(job: Job) -> None:
+    writes = Writes(job.root)
+    for op in find_ops(job.root, job.rewrites_convolution):
+        name, where = name_of(op), location_text(op.location)
         try:
-            if op in unreadable:
-                raise PoolingError("it takes a list that another op changes")
-            convolution = describe(op)
+            group = read_convolution(op, writes)
         except PoolingError as reason:
-            message = f"'{name_of(op)}' op is not decomposed: {reason}"
-            on_remark(Diagnostic("remark", location_text(op.location), message))
+            job.convolutions.append(Entry(name, where, None, str(reason)))
+            if is_conv3d(op):
+                message = f"'{name}' op is not decomposed: {reason}"
+                job.complain(Diagnostic("remark", where, message), op.location)
             continue
-        with root.context, op.location, ir.InsertionPoint(op):
-            op.result.replace_all_uses_with(_replacement(op, convolution))
+        convolution, why_no_kernel = group.description, job.without_kernel.get(op.result)
+        suffix = f"; no kernel, since {why_no_kernel}" if why_no_kernel else ""
+        if _suits_torch_mlir(convolution):
+            job.convolutions.append(Entry(name, where, None, f"torch-mlir lowers it{suffix}"))
+            continue
+        plan = plan_portable(convolution)
+        job.convolutions.append(
+            entry_for(name, where, convolution, plan.strategy, plan.reason + suffix)
+        )
+        with op.context, op.location, ir.InsertionPoint(op):
+            op.result.replace_all_uses_with(_replacement(group))
         op.erase()
-        count += 1
-    return count
 
 
-def _replacement(op: ir.Operation, convolution: Convolution) -> ir.Value:
-    values = list(op.operands)[: len(convolution.operand_shapes)]
-    builtin = {value: _to_builtin(value, convolution) for value in values}
-    lengths = {
-        handle: symbol(tensor.dim(builtin[handle.tensor], index(handle.position)))
-        for handle in symbols_in(convolution)
-    }
-    convolution = substitute(convolution, lengths)
-    for rule in convolution.rules:
-        cf.assert_(truth(rule.holds), f"a 3-D convolution is invalid: {rule.message}")
-    operands = [
-        Tensor(builtin[value], shape, tuple(range(len(shape)))).typed()
-        for value, shape in zip(values, convolution.operand_shapes, strict=True)
-    ]
-    result = emit_convolution(convolution, *operands)
-    return to_torch(result.value, convolution.element, OrderedTensor(op.result, result.order))
+def _suits_torch_mlir(convolution: Convolution) -> bool:
+    """Its named ops are what other backends look for, but it gets only the plainest cases right."""
+    windows = convolution.windows
+    is_even = all(isinstance(w.pad_before, int) and w.pad_before == w.pad_after for w in windows)
+    is_known = len(windows) == 2 or (len(windows) == 1 and convolution.groups == 1)
+    return is_known and is_even and not convolution.is_transposed
 
 
-def _to_builtin(value: ir.Value, convolution: Convolution) -> ir.Value:
-    spec = tensor_spec(value)
-    assert isinstance(spec, TensorSpec)
-    return to_builtin_tensor(value, tensor_type(spec.shape, type_of(convolution.element)))
+def _replacement(group: Group[Convolution]) -> ir.Value:
+    bridge = Bridge(group)
+    convolution, rules = bridge.emit_sizes((group.description, tuple(group.rules.deferred)))
+    check_rules(rules, message_start(group.op))
+    operands = list(map(bridge.operand, group.operands, convolution.operand_shapes))
+    scales = _scales(group) if convolution.element is Element.F32 else ()
+    result = emit_convolution(convolution, plan_portable(convolution), operands, scales)
+    return to_torch(result.value, convolution.element, group.results[0])
+
+
+def _scales(group: Group[Convolution]) -> tuple[float, ...]:
+    """The steps of a dequantized input and weight, and the bias's if that is their product."""
+    source, weight, *bias = (_scale(operand.value) for operand in group.operands)
+    if source is None or weight is None:
+        return ()
+    matching = (step for step in bias if step and math.isclose(step, source * weight, rel_tol=1e-6))
+    return (source, weight, *matching)
+
+
+def _scale(value: ir.Value) -> float | None:
+    op = producer(value)
+    found = quantization.parameters(op) if name_of(op) in quantization.DEQUANTIZERS else None
+    scale = found.scales.item() if found and not found.scales.ndim else 0
+    return scale if _LEAST_SCALE < scale < 1 / _LEAST_SCALE else None

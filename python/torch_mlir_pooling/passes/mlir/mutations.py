@@ -14,9 +14,12 @@ class Writes:
     def __init__(self, root: ir.Operation) -> None:
         changed = {op.operands[0] for op in find_ops(root, _writes_its_first_operand)}
         lists = {value for value in changed if str(value.type) == "!torch.list<int>"}
-        self.list_readers = {op for value in lists for op in users(value)}
+        self._lists = lists
         # To fold one of these into a pooling would move a read across the write.
         self.unfoldable = {op for value in changed for op in (producer(value), *users(value))}
+
+    def changes_a_list_of(self, op: ir.Operation) -> bool:
+        return not self._lists.isdisjoint(op.operands)
 
 
 def _writes_its_first_operand(op: ir.Operation) -> bool:

@@ -130,6 +130,11 @@ def constant(value: ir.Value) -> Any:
     return None
 
 
+def text_constant(value: ir.Value) -> str | None:
+    op = producer(value)
+    return text_of(op.attributes["value"]) if op and op.name == "torch.constant.str" else None
+
+
 def _size(value: ir.Value) -> Size:
     op = producer(value)
     if isinstance(known := constant(value), int):

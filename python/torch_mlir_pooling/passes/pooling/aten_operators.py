@@ -8,8 +8,9 @@ from ...errors import UnsupportedPoolingError
 from ...ops.elements import Element
 from ...ops.frontends import aten, quantization
 from ...ops.frontends.call import TensorSpec
+from ...ops.pooling import Pooling
+from ..groups import Group, Scaling, in_order, ordered_results
 from ..mlir.torch_values import QUANTIZED, argument, constant, declared, name_of, producer
-from .candidates import Candidate, OrderedTensor, Scaling, ordered_results
 from .onnx_operators import onnx_opset
 
 PREFIX = "torch.aten."
@@ -27,7 +28,7 @@ _KEEP_SCALING = {
 _FARTHEST_SCALING = 64
 
 
-def read_aten(op: ir.Operation, indices: bool) -> Candidate:
+def read_aten(op: ir.Operation, indices: bool) -> Group[Pooling]:
     """Describe one of `aten.OPS`. `indices` says whether anything reads a second result."""
     name = name_of(op).removeprefix(PREFIX)
     arguments = [argument(operand) for operand in op.operands]
@@ -37,13 +38,13 @@ def read_aten(op: ir.Operation, indices: bool) -> Candidate:
         if stored:
             arguments[0] = replace(source, element=Element.F32 if "avg" in name else stored)
     match = aten.describe(name, arguments, indices=indices, from_onnx=onnx_opset(op) is not None)
-    operands = tuple(_in_order(op.operands[position]) for position in match.operands)
+    operands = tuple(in_order(op.operands[position]) for position in match.operands)
     if "backward" in name:
         # A gradient takes only the shape of its second operand, but that keeps a permute alive.
-        operands += (_in_order(op.operands[1]),)
+        operands += (in_order(op.operands[1]),)
     results = ordered_results(op, match.pooling, tuple(range(len(match.pooling.result_shape))))
-    candidate = Candidate(op, match.pooling, match.rules, operands, operands, results)
-    return _on_stored_integers(candidate, stored) if stored else candidate
+    group = Group(op, match.pooling, match.rules, operands, operands, results)
+    return _on_stored_integers(group, stored) if stored else group
 
 
 def scaling_of(tensor: ir.Value) -> Scaling | None:
@@ -60,20 +61,16 @@ def scaling_of(tensor: ir.Value) -> Scaling | None:
     return None
 
 
-def _in_order(value: ir.Value) -> OrderedTensor:
-    return OrderedTensor(value, tuple(range(len(declared(value)[0] or ()))))
-
-
-def _on_stored_integers(candidate: Candidate, stored: Element) -> Candidate:
+def _on_stored_integers(group: Group[Pooling], stored: Element) -> Group[Pooling]:
     """PyTorch pools the integers of a quantized tensor, and the result keeps their scaling."""
-    source, (result, *indices) = candidate.operands[0].value, candidate.results
+    source, (result, *indices) = group.operands[0].value, group.results
     if declared(result.value)[1] != declared(source)[1] or declared(result.value)[0] is None:
         raise UnsupportedPoolingError(
             f"result 0 has type {result.value.type}, but must have a known rank and the input's "
             f"element type {declared(source)[1]}"
         )
-    pooling, scaling = candidate.pooling, scaling_of(source)
+    pooling, scaling = group.description, scaling_of(source)
     if pooling.average:
         zero_point = constant(scaling.zero_point) if scaling else None
         pooling = quantization.average_of_stored(pooling, stored, zero_point)
-    return replace(candidate, pooling=pooling, results=(replace(result, scaling=scaling), *indices))
+    return replace(group, description=pooling, results=(replace(result, scaling=scaling), *indices))

@@ -9,9 +9,10 @@ from ...emitters.linalg.tensors import Order, logical
 from ...errors import UnsupportedPoolingError
 from ...ops.frontends import onnx
 from ...ops.frontends.call import Opaque, TensorSpec
+from ...ops.pooling import Pooling
 from ...ops.sizes import symbol
+from ..groups import Group, OrderedTensor, Scaling, ordered_results
 from ..mlir.torch_values import Item, contents, declared, name_of, plain, producer, tensor_spec
-from .candidates import Candidate, OrderedTensor, Scaling, ordered_results
 
 PREFIX = "onnx."
 _ATTRIBUTE_PREFIX = "torch.onnx."
@@ -49,7 +50,7 @@ def optional_operand(op: ir.Operation, position: int) -> ir.Value | None:
     return None if is_absent else operand
 
 
-def read_onnx(op: ir.Operation, indices: bool) -> Candidate:
+def read_onnx(op: ir.Operation, indices: bool) -> Group[Pooling]:
     """Describe one of `onnx.OPS`. `indices` says whether anything reads a second result."""
     name, attributes = name_of(op).removeprefix(PREFIX), onnx_attributes(op)
     inputs = [_input(op, position) for position in range(len(op.operands))]
@@ -69,7 +70,7 @@ def read_onnx(op: ir.Operation, indices: bool) -> Candidate:
     if name.startswith("QLinear") and match.pooling.requantization is None:
         operands = (replace(operands[0], scaling=_scaling(op, 1)),)
         results = (replace(results[0], scaling=_scaling(op, 3)),)
-    return Candidate(op, match.pooling, match.rules, operands, operands, results)
+    return Group(op, match.pooling, match.rules, operands, operands, results)
 
 
 def _is_none(value: ir.Value) -> bool:

@@ -7,12 +7,13 @@ from torch_mlir import ir
 from ...emitters.linalg.tensors import physical
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
 from ...ops.frontends import aten, onnx
+from ...ops.pooling import Pooling
 from ...ops.rules import Rules
+from ..groups import Group, OrderedTensor
 from ..mlir.mutations import Writes
 from ..mlir.torch_dialect import is_value_tensor
 from ..mlir.torch_values import declared, is_read, name_of, stored_element
 from . import aten_operators, onnx_operators
-from .candidates import Candidate, OrderedTensor
 from .onnx_operators import onnx_attributes, onnx_opset
 
 _DIALECTS = ("torch.", "onnx.", "tosa.", "linalg.")
@@ -24,25 +25,25 @@ def is_pooling(op: ir.Operation) -> bool:
     return name.startswith(_DIALECTS) and "pool" in name.lower()
 
 
-def recognise(op: ir.Operation, writes: Writes) -> Candidate:
+def recognise(op: ir.Operation, writes: Writes) -> Group[Pooling]:
     """Describe a pooling op, or raise the reason why it is invalid or unsupported."""
-    if op in writes.list_readers:
+    if writes.changes_a_list_of(op):
         raise UnsupportedPoolingError("it takes a list that another op changes")
     name, indices = name_of(op), len(op.results) == 2 and is_read(op.results[1])
     if name.removeprefix(onnx_operators.PREFIX) in onnx.OPS:
         _expect_results(op, *((2, 1) if name == "onnx.MaxPool" else (1,)))
-        candidate = onnx_operators.read_onnx(op, indices)
+        group = onnx_operators.read_onnx(op, indices)
     elif entry := aten.OPS.get(name.removeprefix(aten_operators.PREFIX)):
         _expect_results(op, entry[0].results)
-        candidate = aten_operators.read_aten(op, indices)
-        if len(op.results) > len(candidate.results):
-            shape = list(candidate.pooling.result_shape)
-            _check_shape(op, candidate.rules, "result 1", op.results[1], shape)
+        group = aten_operators.read_aten(op, indices)
+        if len(op.results) > len(group.results):
+            shape = list(group.description.result_shape)
+            _check_shape(op, group.rules, "result 1", op.results[1], shape)
     else:
         raise UnsupportedPoolingError("it is not one of the ATen or ONNX ops that the pass takes")
-    for number, ordered in enumerate(candidate.results):
-        _check_result_type(candidate, number, ordered)
-    return candidate
+    for number, ordered in enumerate(group.results):
+        _check_result_type(group, number, ordered)
+    return group
 
 
 def _expect_results(op: ir.Operation, *counts: int) -> None:
@@ -50,24 +51,24 @@ def _expect_results(op: ir.Operation, *counts: int) -> None:
         raise InvalidPoolingError(f"it has {len(op.results)} results, but must have {counts[-1]}")
 
 
-def _check_result_type(candidate: Candidate, number: int, ordered: OrderedTensor) -> None:
-    pooling, name = candidate.pooling, f"result {number}"
+def _check_result_type(group: Group[Pooling], number: int, ordered: OrderedTensor) -> None:
+    pooling, name = group.description, f"result {number}"
     if str(ordered.value.type).startswith("!torch.tensor"):
         raise UnsupportedPoolingError(
             f"{name} has type {ordered.value.type}, which can be written to"
         )
-    candidate.rules.require(
+    group.rules.require(
         is_value_tensor(ordered.value.type),
         f"{name} has type {ordered.value.type}, but must be a value tensor like its input",
     )
-    element, source = declared(ordered.value)[1], candidate.operands[0]
+    element, source = declared(ordered.value)[1], group.operands[0]
     expected = stored_element(source.value) if source.scaling else pooling.result_elements[number]
-    candidate.rules.require(
+    group.rules.require(
         element is None or stored_element(ordered.value) is expected,
         f"{name} has element type {element}, but the arguments call for {expected}",
     )
     shape = physical(pooling.result_shape, ordered.order)
-    _check_shape(candidate.op, candidate.rules, name, ordered.value, shape)
+    _check_shape(group.op, group.rules, name, ordered.value, shape)
 
 
 def _check_shape(

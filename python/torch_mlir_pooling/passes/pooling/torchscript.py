@@ -30,11 +30,11 @@ def write_out_lists(root: ir.Operation) -> None:
 
     torch-mlir's canonicalizer reads past the end of an empty stride if another list has one entry.
     """
-    unreadable = Writes(root).list_readers
+    writes = Writes(root)
     for op in find_ops(root, lambda op: name_of(op).removeprefix(PREFIX) in aten.OPS):
         names = aten.OPS[name_of(op).removeprefix(PREFIX)][0].parameters
         operands = dict(zip(names, op.operands, strict=False))
-        if "kernel_size" in operands and "stride" in operands and op not in unreadable:
+        if "kernel_size" in operands and "stride" in operands and not writes.changes_a_list_of(op):
             stride = producer(operands["stride"])
             if stride and stride.name == "torch.prim.ListConstruct" and not len(stride.operands):
                 op.operands[names.index("stride")] = operands["kernel_size"]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 from ...ops.axes import Axis
+from ...ops.elements import Element
 from ...ops.pooling import Max, Pooling, Scatter, most_taps
 from ...ops.sizes import (
     Condition,
@@ -84,6 +85,25 @@ class KernelPlan(ABC):
     def pays(cls, context: PlanningContext) -> bool:
         """Whether this kernel, where it applies, beats those that are tried after it."""
         return True
+
+    @property
+    def operands(self) -> tuple[Element, ...]:
+        """The source, and then the indices of a scatter or the samples of fractional windows."""
+        pooling = self.problem.pooling
+        second = pooling.element if pooling.is_fractional else Element.I64
+        return (pooling.element, second)[: pooling.operand_count]
+
+    @property
+    def results(self) -> tuple[Element, ...]:
+        return self.problem.pooling.result_elements
+
+    @property
+    def scratch_bytes(self) -> Size:
+        return self.work.scratch_bytes
+
+    @property
+    def useful_shares(self) -> Size:
+        return self.work.useful_shares
 
     @property
     def can_fail(self) -> bool:

@@ -100,10 +100,7 @@ def check_strategy(strategy: str | None) -> None:
 def plan(pooling: Pooling, forced: str | None, target: Target, order: Sequence[int]) -> LinalgPlan:
     """Plan for a source whose dimensions lie in memory in `order`."""
     found = _first_that_applies(Request(pooling, order, target.linalg), forced)
-    found = replace(found, compares_bits=target.linalg.flushes_subnormals)
-    if forced in (None, found.strategy):
-        return found
-    return replace(found, reason=f"{found.reason}; {forced} was forced, but does not apply")
+    return replace(found, compares_bits=target.linalg.flushes_subnormals)
 
 
 def _first_that_applies(request: Request, forced: str | None) -> LinalgPlan:

@@ -1,4 +1,4 @@
-"""Letting torch-mlir's shape refinement see through the code that replaces an ONNX pooling.
+"""Letting torch-mlir's shape refinement see through the code that replaces an ONNX op.
 
 ONNX loses sizes at a `Reshape` or a `Pad` whose arguments are computed. torch-mlir finds them again
 later, and some of its lowerings need them, but it can follow only Torch ops. So the result passes
@@ -7,15 +7,16 @@ through a view that changes nothing, whose sizes are Torch arithmetic on those o
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from torch_mlir import ir
 from torch_mlir.dialects import torch
 
-from ...emitters.linalg.tensors import physical
-from ...ops.sizes import Size, symbols_in
-from ..mlir.torch_values import QUANTIZED, Dimension, declared
-from .candidates import Candidate, OrderedTensor
-from .onnx_operators import onnx_function
+from ..emitters.linalg.tensors import physical
+from ..ops.sizes import Size, symbols_in
+from .groups import Group, OrderedTensor
+from .mlir.torch_values import QUANTIZED, Dimension, declared
+from .pooling.onnx_operators import onnx_function
 
 
 def _select(condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:
@@ -35,23 +36,23 @@ _BUILDERS: dict[str, Callable[..., ir.Value]] = {
 }
 
 
-def has_lost_its_sizes(candidate: Candidate) -> bool:
-    """Whether a pool of an ONNX model has more dynamic dimensions than the model's input."""
-    function = onnx_function(candidate.op)
-    if function is None or declared(candidate.results[0].value)[1] in QUANTIZED:
+def has_lost_its_sizes(group: Group[Any]) -> bool:
+    """Whether a group of an ONNX model has more dynamic dimensions than the model's input."""
+    function = onnx_function(group.op)
+    if function is None or declared(group.results[0].value)[1] in QUANTIZED:
         return False
     inputs = function.regions[0].blocks[0].arguments
     given = _dynamic_dimensions(inputs[0]) if len(inputs) else 0
-    handles = symbols_in(candidate.pooling.result_shape)
+    handles = symbols_in(group.description.result_shape)
     follows_input = bool(handles) and all(isinstance(handle, Dimension) for handle in handles)
-    return follows_input and _dynamic_dimensions(candidate.operands[0].value) > given
+    return follows_input and _dynamic_dimensions(group.operands[0].value) > given
 
 
 def _dynamic_dimensions(value: ir.Value) -> int:
     return (declared(value)[0] or []).count(None)
 
 
-def with_sizes_stated(value: ir.Value, ordered: OrderedTensor, candidate: Candidate) -> ir.Value:
+def with_sizes_stated(value: ir.Value, ordered: OrderedTensor, group: Group[Any]) -> ir.Value:
     """A view of `value`, which takes the place of `ordered`."""
 
     @functools.cache
@@ -59,10 +60,10 @@ def with_sizes_stated(value: ir.Value, ordered: OrderedTensor, candidate: Candid
         if isinstance(size, int):
             return torch.ConstantIntOp(size).result
         if size.operator == "symbol":
-            dimension = candidate.past_neighbours(size.operands[0])
+            dimension = group.past_neighbours(size.operands[0])
             return torch.aten_size_int(dimension.tensor, emit(dimension.position))
         return _BUILDERS[size.operator](*map(emit, size.operands))
 
-    sizes = [emit(size) for size in physical(candidate.pooling.result_shape, ordered.order)]
+    sizes = [emit(size) for size in physical(group.description.result_shape, ordered.order)]
     shape = torch.prim_ListConstruct(ir.Type.parse("!torch.list<int>"), sizes)
     return torch.aten_view(value.type, value, shape)

@@ -1,4 +1,4 @@
-"""The pass `decompose-conv3d`, against PyTorch and ONNX Runtime."""
+"""The portable form of convolution, against PyTorch and ONNX Runtime."""
 
 import iree.compiler
 import numpy as np
@@ -13,6 +13,7 @@ import torch_mlir_pooling
 from torch_mlir_pooling import decompose_conv3d, fx
 from torch_mlir_pooling.backends.iree import compiler
 from torch_mlir_pooling.backends.iree.machine import Machine
+from torch_mlir_pooling.passes import grouping
 from torch_mlir_pooling.passes.convolution import decomposition
 from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND, to_linalg
 
@@ -25,6 +26,7 @@ LAYERS = {
     "same, with an even kernel": lambda: nn.Conv3d(6, 4, (2, 4, 1), padding="same"),
     "many depth taps": lambda: nn.Conv3d(6, 1, (9, 1, 2), padding=(4, 0, 0)),
     "depthwise": lambda: nn.Conv3d(6, 6, 3, (2, 1, 8), (1, 2, 0), (1, 2, 1), groups=6),
+    "transposed": lambda: nn.ConvTranspose3d(6, 4, (2, 3, 1), 2, (0, 1, 0), 1, 2, dilation=(1, 2, 1)),
     "depthwise, with a multiplier": lambda: nn.Conv3d(6, 12, 3, padding=1, groups=6),
 }
 SHAPE = (2, 6, 6, 7, 9)
@@ -45,14 +47,18 @@ class Branches(nn.Module):
 
 @pytest.fixture
 def decomposed(monkeypatch):
-    """The convolutions that the pass emits during the test."""
+    """The convolutions that get the portable form during the test, which takes the kernel away."""
     seen, emit = [], decomposition.emit_convolution
 
     def spy(convolution, *operands):
         seen.append(convolution)
         return emit(convolution, *operands)
 
+    def refuse(*arguments):
+        raise torch_mlir_pooling.UnsupportedPoolingError("the test has none")
+
     monkeypatch.setattr(decomposition, "emit_convolution", spy)
+    monkeypatch.setattr(grouping, "kernel_group", refuse)
     return seen
 
 
@@ -148,7 +154,6 @@ class IntegerConvolution(nn.Module):
 @pytest.mark.parametrize(
     ("layer", "dtype", "reason"),
     [
-        (nn.ConvTranspose3d(6, 2, 2), torch.float32, "transposed"),
         (IntegerConvolution(), torch.int64, "the element type is int64, but must be a float"),
     ],
 )

@@ -1,36 +1,40 @@
 """Crossing between Torch-dialect values and builtin ones."""
 
-from typing import TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from torch_mlir import ir
 from torch_mlir.dialects import tensor, torch
 
-from ...emitters.arithmetic import convert, type_of
-from ...emitters.indexing import as_size, index
-from ...emitters.linalg.tensors import Tensor, cast, logical, tensor_type
-from ...ops.elements import Element
-from ...ops.sizes import Shape, Size, substitute, symbol, symbols_in
-from ..mlir.torch_dialect import from_builtin_tensor, to_builtin_tensor, to_i64, value_tensor_type
-from ..mlir.torch_values import (
+from ..emitters.arithmetic import convert, type_of
+from ..emitters.indexing import as_size, index
+from ..emitters.linalg.tensors import Order, Tensor, cast, logical, physical, tensor_type
+from ..ops.elements import Element
+from ..ops.sizes import Shape, Size, substitute, symbol, symbols_in
+from .groups import Group, OrderedTensor, Scaling, in_order
+from .mlir.diagnostics import location_text
+from .mlir.torch_dialect import from_builtin_tensor, to_builtin_tensor, to_i64, value_tensor_type
+from .mlir.torch_values import (
     ELEMENTS,
     QUANTIZED,
     Dimension,
     Integer,
     Item,
     declared,
+    name_of,
     stored_element,
 )
-from .candidates import Candidate, OrderedTensor, Scaling
 
 T = TypeVar("T")
+# For a Torch tensor, a builtin one with the same elements, and the order of its dimensions there.
+Twins: TypeAlias = dict[ir.Value, tuple[ir.Value, Order]]
 _SPELLINGS = {element: spelling for spelling, element in ELEMENTS.items()}
 
 
 class Bridge:
-    """The builtin side of one candidate's operands. It emits each tensor and each size once."""
+    """The builtin side of one group's operands. It emits each tensor and each size once."""
 
-    def __init__(self, candidate: Candidate) -> None:
-        self._candidate = candidate
+    def __init__(self, group: Group[Any], twins: Twins | None = None) -> None:
+        self._group, self._twins = group, twins or {}
         self._tensors: dict[ir.Value, ir.Value] = {}
         self._sizes: dict[Dimension | Integer | Item, Size] = {}
 
@@ -49,13 +53,22 @@ class Bridge:
         if ordered.scaling:
             real = value_tensor_type(_shape(value), "f32")
             value = _onnx_rescale("DequantizeLinear", value, ordered, real)
-        return Tensor(self._builtin(value), shape, ordered.order).typed()
+        return Tensor(self._twin(value)[0], shape, self.order_of(ordered)).typed()
+
+    def order_of(self, ordered: OrderedTensor) -> Order:
+        """The order in which `operand` will have the logical dimensions."""
+        twin = None if ordered.scaling else self._twins.get(ordered.value)
+        return tuple(physical(ordered.order, twin[1])) if twin else ordered.order
+
+    def _twin(self, value: ir.Value) -> tuple[ir.Value, Order]:
+        return self._twins.get(value) or (self._builtin(value), in_order(value).order)
 
     def _emit_size(self, handle: Dimension | Integer | Item) -> Size:
         match handle:
             case Dimension():
-                read = self._candidate.past_neighbours(handle)
-                return symbol(tensor.dim(self._builtin(read.tensor), index(read.position)))
+                read = self._group.past_neighbours(handle)
+                builtin, order = self._twin(read.tensor)
+                return symbol(tensor.dim(builtin, index(order.index(read.position))))
             case Item(value, position):
                 item = tensor.extract(self._builtin(value), [index(position)])
                 return as_size(convert(item, _element(value), Element.I64))
@@ -67,6 +80,15 @@ class Bridge:
             builtin = tensor_type(_shape(value), type_of(_element(value)))
             self._tensors[value] = to_builtin_tensor(value, builtin)
         return self._tensors[value]
+
+
+def message_start(op: ir.Operation) -> str:
+    """What a run-time message about an op starts with.
+
+    It has no dialect, so that a search of the IR for the op finds nothing, and no folder, so that
+    the IR does not depend on where its source lay.
+    """
+    return f"'{name_of(op).rpartition('.')[2]}' at {location_text(op.location, folder=False)}: "
 
 
 def to_torch(result: ir.Value, element: Element, ordered: OrderedTensor) -> ir.Value:

@@ -1,12 +1,13 @@
-"""Folding the permutes round a pooling into the order in which it reads and writes."""
+"""Folding the permutes round an op into the order in which it reads and writes."""
 
 from collections.abc import Container
 from dataclasses import replace
 
 from torch_mlir import ir
 
-from ...emitters.linalg.tensors import Order, physical
-from ..mlir.torch_values import (
+from ..emitters.linalg.tensors import Order, physical
+from .groups import Description, Group, OrderedTensor
+from .mlir.torch_values import (
     argument,
     constant,
     declared,
@@ -15,14 +16,15 @@ from ..mlir.torch_values import (
     producer,
     shapes_agree,
 )
-from .candidates import Candidate, OrderedTensor
-from .onnx_operators import onnx_attributes
+from .pooling.onnx_operators import onnx_attributes
 
 _PERMUTES = ("torch.aten.permute", "torch.aten.transpose.int", "onnx.Transpose")
 
 
-def fold_permutes(candidate: Candidate, unfoldable: Container[ir.Operation]) -> Candidate:
-    before, after = list(candidate.before), list(candidate.after)
+def fold_permutes(
+    group: Group[Description], unfoldable: Container[ir.Operation]
+) -> Group[Description]:
+    before, after = list(group.before), list(group.after)
 
     def foldable(op: ir.Operation | None) -> Order | None:
         return None if op is None or op in unfoldable else _permutation(op)
@@ -44,10 +46,10 @@ def fold_permutes(candidate: Candidate, unfoldable: Container[ir.Operation]) -> 
             ordered = replace(ordered, value=op.results[0], order=order)
         return ordered
 
-    operands = tuple(map(upstream, candidate.operands))
-    results = tuple(map(downstream, candidate.results))
+    operands = tuple(map(upstream, group.operands))
+    results = tuple(map(downstream, group.results))
     return replace(
-        candidate, operands=operands, results=results, before=tuple(before), after=tuple(after)
+        group, operands=operands, results=results, before=tuple(before), after=tuple(after)
     )
 
 

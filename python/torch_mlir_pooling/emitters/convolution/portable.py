@@ -1,4 +1,4 @@
-"""The IR of a 3-D convolution: a matmul for each depth tap or, if depthwise, a weighted sum."""
+"""A convolution as linalg: a matmul for each depth tap or, if depthwise, a weighted sum."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,31 +8,50 @@ from functools import partial
 from torch_mlir import ir
 from torch_mlir.dialects import arith, math, tensor
 
-from ...emitters.arithmetic import constant, convert
-from ...emitters.control import State, choose
-from ...emitters.indexing import as_element, as_size, indices
-from ...emitters.linalg.generic import Affine, Input, Iteration, generic, tabulate
-from ...emitters.linalg.tensors import Order, Tensor, tensor_type
 from ...ops.axes import Sliding
+from ...ops.convolution import Convolution
 from ...ops.elements import Element
-from ...ops.sizes import Shape, all_of, ceil_div, equal, maximum, minimum, product
-from ...planner.targets.conv3d_tuning import (
-    FEATURE_BLOCK,
-    MOST_MATMULS,
-    MOST_WRITTEN_TAPS,
-    ROW_MULTIPLE,
+from ...ops.sizes import (
+    Shape,
+    Size,
+    all_of,
+    ceil_div,
+    equal,
+    flatten,
+    maximum,
+    minimum,
+    product,
+    unflatten,
 )
-from .convolution import Convolution
+from ...planner.convolution.portable import Matmuls, PortablePlan, Spreading, WeightedSums
+from ..arithmetic import constant, convert
+from ..control import State, choose, fold
+from ..indexing import as_element, as_size, indices
+from ..linalg.generic import Affine, Input, Iteration, generic, tabulate
+from ..linalg.tensors import Order, Tensor, channels_last, tensor_type
 
 
-def emit_convolution(convolution: Convolution, *operands: Tensor) -> Tensor:
-    """Takes the input, the weight and any bias. Half types are summed in f32, and rounded once."""
-    element, scales = convolution.element, convolution.scales
+def emit_convolution(
+    convolution: Convolution,
+    plan: PortablePlan,
+    operands: Sequence[Tensor],
+    scales: Sequence[float],
+) -> Tensor:
+    """Takes the input, the weight and any bias. Half types are summed in f32, and rounded once.
+
+    `scales` has the size of one step of as many operands, if they are dequantized integers.
+    """
+    element = convolution.element
     # Sums of whole numbers are exact. A rounding error could tip the quantize that follows, and a
     # deep network turns one such step into several.
     source, weight, *bias = *map(_in_steps, operands, scales), *operands[len(scales) :]
-    is_depthwise = convolution.channels == convolution.features == 1
-    sums = (_depthwise if is_depthwise else _matmuls)(convolution, source, weight)
+    match plan:
+        case Matmuls():
+            sums = _matmuls(convolution, plan, source, weight)
+        case WeightedSums():
+            sums = _depthwise(convolution, plan, source, weight)
+        case Spreading():
+            sums = _spread(convolution, plan, source, weight)
 
     def finish(at: Iteration) -> State:
         total = at.inputs[0]
@@ -45,7 +64,7 @@ def emit_convolution(convolution: Convolution, *operands: Tensor) -> Tensor:
         return [convert(total, element.widened, element)]
 
     inputs = [Input(sums), *(Input(vector, lambda at, _: [at[1]]) for vector in bias)]
-    return tabulate(sums.shape, (0, 1, 2, 3, 4), [element], finish, inputs)[0]
+    return tabulate(sums.shape, tuple(range(len(sums.shape))), [element], finish, inputs)[0]
 
 
 def _in_steps(dequantized: Tensor, scale: float) -> Tensor:
@@ -58,20 +77,19 @@ def _in_steps(dequantized: Tensor, scale: float) -> Tensor:
     return tabulate(shape, order, [Element.F32], divide, [Input(dequantized)])[0]
 
 
-def _matmuls(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor:
+def _matmuls(convolution: Convolution, plan: Matmuls, source: Tensor, weight: Tensor) -> Tensor:
     """Gather the taps of each plane once, and multiply a shifted run of planes for each depth tap.
 
     This writes a third of what gathering all the taps of a 3x3x3 kernel would.
     """
     batch, groups, element = convolution.batch, convolution.groups, convolution.element
-    depth, *plane = convolution.axes
-    is_shifted = depth.is_dense and depth.kernel <= MOST_MATMULS
-    shifts = _static(depth.kernel) if is_shifted else 1
-    axes = (replace(depth, kernel=1) if is_shifted else depth, *plane)
+    (depth, *plane), shifts = convolution.windows, plan.shifts
+    axes = (replace(depth, kernel=1) if shifts > 1 else depth, *plane)
+    order = (0, 1, *range(3, 3 + len(axes)), 2)
 
     grouped = _reshaped(source, (batch, groups, convolution.channels, *convolution.lengths))
-    rows = _gathered(_arranged(grouped, (0, 1, 3, 4, 5, 2), element), axes, element.widened)
-    blocks = _in_blocks(convolution, weight, shifts)
+    rows = _gathered(_arranged(grouped, order, element), axes, element.widened)
+    blocks = _in_blocks(convolution, plan, weight)
     _, _, count, taps, lanes = blocks.shape
     rows = rows.padded((0, 0, 0, 0), (0, 0, 0, taps - rows.shape[3]), constant(0, element.widened))
     area, positions = product(convolution.outputs[1:]), product(convolution.outputs)
@@ -101,21 +119,25 @@ def _gathered(source: Tensor, axes: Sequence[Sliding], element: Element) -> Tens
     rows = (batch, groups, product(outputs), product(kernel) * channels)
     if all(axis.is_identity for axis in axes):
         return _reshaped(source, rows)
-    read = source.reader()
+    read, rank = source.reader(), len(axes)
 
     def copy(at: Iteration) -> State:
         positions = [
             minimum(maximum(axis.start(output) + tap * axis.dilation, 0), axis.length - 1)
-            for axis, output, tap in zip(axes, at.point[2:5], at.point[5:8], strict=True)
+            for axis, output, tap in zip(
+                axes, at.point[2 : 2 + rank], at.point[2 + rank : -1], strict=True
+            )
         ]
         is_real = all_of(*map(equal, positions, map(as_size, at.inputs)))
-        value = read((*at.point[:2], at.point[8], *positions))
+        value = read((*at.point[:2], at.point[-1], *positions))
         return choose(is_real, [value], [constant(0, element)])
 
     # Without these operands IREE merges all the loops into one, and copies element by element.
-    tables = [_tap_positions(axis, 2 + number, 5 + number) for number, axis in enumerate(axes)]
+    tables = [
+        _tap_positions(axis, 2 + number, 2 + rank + number) for number, axis in enumerate(axes)
+    ]
     shape = (batch, groups, *outputs, *kernel, channels)
-    return _reshaped(tabulate(shape, tuple(range(9)), [element], copy, tables)[0], rows)
+    return _reshaped(tabulate(shape, tuple(range(len(shape))), [element], copy, tables)[0], rows)
 
 
 def _tap_positions(axis: Sliding, output_loop: int, tap_loop: int) -> Input:
@@ -128,13 +150,13 @@ def _tap_positions(axis: Sliding, output_loop: int, tap_loop: int) -> Input:
     return Input(table.unfused(), lambda at, _: [_first(), at[output_loop], at[tap_loop]])
 
 
-def _in_blocks(convolution: Convolution, weight: Tensor, shifts: int) -> Tensor:
+def _in_blocks(convolution: Convolution, plan: Matmuls, weight: Tensor) -> Tensor:
     """The weights by shift, group, block of features, tap and channel, and feature in the block.
 
     IREE does this at compile time if they are constant.
     """
     groups, features, channels = convolution.groups, convolution.features, convolution.channels
-    lanes = min(features, FEATURE_BLOCK)
+    lanes, shifts = plan.lanes, plan.shifts
     count, taps = ceil_div(features, lanes), product(convolution.kernel) // shifts
     padded = _regrouped(weight, (groups, features, channels * shifts * taps)).padded(
         (0, 0, 0), (0, count * lanes - features, 0), constant(0, convolution.element)
@@ -142,15 +164,18 @@ def _in_blocks(convolution: Convolution, weight: Tensor, shifts: int) -> Tensor:
     split = _regrouped(padded, (groups, count, lanes, channels, shifts, taps))
     arranged = _arranged(split, (4, 0, 1, 5, 3, 2), convolution.element)
     blocks = _regrouped(arranged, (shifts, groups, count, taps * channels, lanes))
-    missing = (0, 0, 0, -(taps * channels) % ROW_MULTIPLE, 0)
+    missing = (0, 0, 0, -(taps * channels) % plan.row_multiple, 0)
     return blocks.padded((0,) * 5, missing, constant(0, convolution.element.widened))
 
 
-def _depthwise(convolution: Convolution, source: Tensor, weight: Tensor) -> Tensor:
+def _depthwise(
+    convolution: Convolution, plan: WeightedSums, source: Tensor, weight: Tensor
+) -> Tensor:
     """A weighted sum of taps that is written out in full, on vectors of channels."""
-    axes, element, channels_last = convolution.axes, convolution.element, (0, 2, 3, 4, 1)
+    axes, element = convolution.windows, convolution.element
+    rank, order = len(axes), channels_last(len(axes) + 2)
     read = (
-        _arranged(source, channels_last, element)
+        _arranged(source, order, element)
         .padded(
             (0, 0, *(axis.pad_before for axis in axes)),
             (0, 0, *(axis.pad_after for axis in axes)),
@@ -158,7 +183,7 @@ def _depthwise(convolution: Convolution, source: Tensor, weight: Tensor) -> Tens
         )
         .reader()
     )
-    filters = _arranged(weight, (1, 2, 3, 4, 0), element)
+    filters = _arranged(weight, (*range(1, rank + 2), 0), element)
 
     def add_taps(taps: Sequence[tuple[int, ...]], at: Iteration) -> State:
         total = at.outputs[0]
@@ -168,14 +193,55 @@ def _depthwise(convolution: Convolution, source: Tensor, weight: Tensor) -> Tens
             total = arith.addf(total, arith.mulf(read((*at.point[:2], *position)), scale))
         return [total]
 
-    sums = _zeros(convolution.result_shape, channels_last, element)
+    sums = _zeros(convolution.result_shape, order, element)
     kernel = list(itertools.product(*(range(_static(size)) for size in convolution.kernel)))
-    for first in range(0, len(kernel), MOST_WRITTEN_TAPS):
-        taps = kernel[first : first + MOST_WRITTEN_TAPS]
-        scales = [filters.sliced((0, 0, *tap), (convolution.groups, 1, 1, 1, 1)) for tap in taps]
-        inputs = [Input(scale, lambda at, _: [at[1], *[_first()] * 4]) for scale in scales]
+    for first in range(0, len(kernel), plan.taps_per_op):
+        taps = kernel[first : first + plan.taps_per_op]
+        scales = [
+            filters.sliced((0, 0, *tap), (convolution.groups, *[1] * (rank + 1))) for tap in taps
+        ]
+        inputs = [Input(scale, lambda at, _: [at[1], *[_first()] * (rank + 1)]) for scale in scales]
         sums = _unfused(generic(inputs, [sums], partial(add_taps, taps))[0])
     return sums
+
+
+def _spread(convolution: Convolution, plan: Spreading, source: Tensor, weight: Tensor) -> Tensor:
+    """Multiply each position by every tap, and have each result add up its products."""
+    products, element = plan.products, convolution.element
+    by_channel = _regrouped(weight, (products.groups, products.channels, products.features))
+    by_feature = tabulate(
+        by_channel.shape, (0, 2, 1), [element], lambda at: at.inputs, [Input(by_channel)]
+    )[0]
+    filters = _regrouped(by_feature, products.operand_shapes[1])
+    read = _matmuls(products, plan.matmuls, source, filters).reader()
+    axes, windows, kernel = convolution.axes, convolution.windows, convolution.kernel
+    # At most so many windows hold one result.
+    reach = [axis.most_taps or 0 for axis in axes]
+
+    def gather(at: Iteration) -> State:
+        def add(number: Size, total: State) -> State:
+            positions, taps, checks = [], [], []
+            for axis, window, output, back in zip(
+                axes, windows, at.point[2:], unflatten(number, reach), strict=True
+            ):
+                position = (output + window.pad_before) // window.stride - back
+                offset = output - window.start(position)
+                checks += [
+                    position >= 0,
+                    position < axis.length,
+                    offset < window.span,
+                    equal(offset % window.dilation, 0),
+                ]
+                positions.append(minimum(maximum(position, 0), axis.length - 1))
+                taps.append(minimum(offset // window.dilation, window.kernel - 1))
+            channel = flatten((at.point[1], *taps), (1, *kernel))
+            term = read((at.point[0], channel, *positions))
+            return choose(all_of(*checks), [arith.addf(total[0], term)], total)
+
+        return fold(0, product(reach), [constant(0, element.widened)], add)
+
+    shape = convolution.result_shape
+    return tabulate(shape, tuple(range(len(shape))), [element.widened], gather)[0]
 
 
 def _multiply_add(at: Iteration) -> State:

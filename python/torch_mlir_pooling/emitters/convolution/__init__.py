@@ -1,0 +1,1 @@
+"""Emitters of convolution: the vector kernel `direct`, and portable linalg."""

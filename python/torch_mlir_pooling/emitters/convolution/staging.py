@@ -1,0 +1,130 @@
+"""Copying the source of a box into scratch: padded, channels last, and ready to be multiplied."""
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith
+
+from ...ops.elements import Element
+from ...ops.sizes import Shape, Size, all_of, flatten, maximum, minimum, product
+from ...planner.convolution.direct import DirectPlan
+from ..arithmetic import constant, convert, lanes_of
+from ..control import branch, repeat
+from ..indexing import as_element, let
+from ..kernels.memory import Buffer, cover
+from .boxes import Box, Scratch, each_point
+
+
+def list_windows(plan: DirectPlan, box: Box, scratch: Scratch) -> None:
+    """Fill in the scratch's tables. What is left of the last tile repeats the last position."""
+
+    def enter(number: Size, point: Shape) -> None:
+        steps = zip(point, plan.axes, plan.pitches, strict=True)
+        start = sum(at * (axis.position_pitch * pitch) for at, axis, pitch in steps)
+        for table, entry in ((scratch.windows, start), (scratch.rows, point[-2])):
+            (table + number).store(as_element(entry, table.element))
+
+    each_point(box.counts, lambda point: enter(flatten(point, box.counts), point))
+    last = tuple(count - 1 for count in box.counts)
+    stop = minimum(box.positions + plan.tile.positions, plan.box_room)
+    repeat(box.positions, stop, lambda number: enter(number, last))
+
+
+def stage(plan: DirectPlan, box: Box, first_channel: Size, source: Buffer, into: Buffer) -> None:
+    lengths = [axis.window.length for axis in plan.axes]
+    slots = [let(axis.slots(count)) for axis, count in zip(plan.axes, box.counts, strict=True)]
+    all_channels, area = plan.groups * plan.channels, product(lengths)
+    if plan.source_is_channels_last:
+        source += box.item * area * all_channels + first_channel
+        pitch = all_channels
+    else:
+        source += (box.item * all_channels + first_channel) * area
+        pitch = 1
+
+    def row(point: Shape) -> None:
+        outer = list(zip(plan.axes, box.origin, point, strict=False))
+        at = [let(axis.source_of(origin, slot)) for axis, origin, slot in outer]
+        checks = (
+            all_of(n >= 0, n < axis.window.length)
+            for n, axis in zip(at, plan.axes, strict=False)
+            if axis.is_padded
+        )
+        staged = into + sum(slot * step for slot, step in zip(point, plan.pitches, strict=False))
+        branch(
+            all_of(*checks),
+            lambda: _stage_row(
+                plan, box.origin[-1], slots[-1], source + flatten((*at, 0), lengths) * pitch, staged
+            ),
+            lambda: _pad(plan, staged, slots[-1]),
+        )
+
+    each_point(slots[:-1], row)
+
+
+def _stage_row(plan: DirectPlan, origin: Size, slots: Size, source: Buffer, into: Buffer) -> None:
+    axis, channels = plan.axes[-1], plan.staged_channels
+
+    def copy(slot: Size, count: Size) -> None:
+        _copy(plan, source, let(axis.source_of(origin, slot)), count, into + slot * channels)
+
+    def one_slot(slot: Size) -> None:
+        at = axis.source_of(origin, slot)
+        is_real = not axis.is_padded or all_of(at >= 0, at < axis.window.length)
+        branch(is_real, lambda: copy(slot, 1), lambda: _pad(plan, into + slot * channels, 1))
+
+    if axis.by_tap:
+        repeat(0, slots, one_slot)
+    elif axis.is_padded:
+        start = axis.source_of(origin, 0)
+        first = let(minimum(maximum(-start, 0), slots))
+        stop = let(maximum(minimum(axis.window.length - start, slots), first))
+        _pad(plan, into, first)
+        _pad(plan, into + stop * channels, slots - stop)
+        copy(first, stop - first)
+    else:
+        copy(0, slots)
+
+
+def _copy(plan: DirectPlan, row: Buffer, first: Size, count: Size, into: Buffer) -> None:
+    """Stage `count` consecutive positions of a source row."""
+    channels, all_channels = plan.staged_channels, plan.groups * plan.channels
+
+    def run(source: Buffer, target: Buffer, length: Size) -> None:
+        def vector(at: Size, lanes: int | None) -> None:
+            (target + at).store(_staged(plan, (source + at).load(lanes)))
+
+        cover(length, _widths(plan), vector)
+
+    def one_channel(channel: Size) -> None:
+        source = row + (channel * product(axis.window.length for axis in plan.axes) + first)
+        target = into + channel
+        repeat(
+            0, count, lambda n: (target + n * channels).store(_staged(plan, (source + n).load()))
+        )
+
+    if not plan.source_is_channels_last:
+        repeat(0, channels, one_channel)
+    elif channels == all_channels:
+        run(row + first * channels, into, count * channels)
+    else:
+        repeat(
+            0, count, lambda n: run(row + (first + n) * all_channels, into + n * channels, channels)
+        )
+
+
+def _pad(plan: DirectPlan, into: Buffer, slots: Size) -> None:
+    padding = constant(plan.products.padding, into.element)
+    into.fill(slots * plan.staged_channels, padding, _widths(plan)[1:])
+
+
+def _widths(plan: DirectPlan) -> tuple[int, int]:
+    register = plan.tile.lanes * plan.products.depth
+    return 4 * register, register
+
+
+def _staged(plan: DirectPlan, value: ir.Value) -> ir.Value:
+    staged, shift = plan.products.staged, plan.products.shift
+    if plan.source.is_float:
+        return value
+    whole = Element.I32 if staged.is_float else staged
+    value = convert(value, plan.source, whole)
+    value = arith.subi(value, constant(shift, whole, lanes_of(value))) if shift else value
+    return convert(value, whole, staged)

@@ -1,0 +1,101 @@
+"""The steps of an epilogue, on scalars and vectors alike."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.dialects import arith
+from torch_mlir.dialects import math as math_ops
+
+from ..ops.elements import Element
+from ..ops.epilogue import (
+    Add,
+    Clamp,
+    Curve,
+    Dequantize,
+    Derived,
+    Divide,
+    Epilogue,
+    Leak,
+    Operand,
+    Quantize,
+    Scale,
+    Step,
+    Term,
+)
+from ..ops.pooling import Quantized
+from .arithmetic import constant, convert, greater, lanes_of, type_of
+
+# Gives an operand's elements for the lanes at hand.
+Read = Callable[[Operand], ir.Value]
+
+
+def _reads_nothing(operand: Operand) -> ir.Value:
+    raise AssertionError(f"nothing supplies {operand}")
+
+
+def apply(steps: Epilogue, value: ir.Value, read: Read = _reads_nothing) -> ir.Value:
+    for step in steps:
+        value = _applied(step, value, read)
+    return value
+
+
+def _applied(step: Step, value: ir.Value, read: Read) -> ir.Value:
+    def term(given: Term) -> ir.Value:
+        match given:
+            case Operand():
+                return apply(given.steps, read(given), read)
+            case Derived(steps):
+                return apply(steps, value, read)
+        return constant(given, Element.F32, lanes_of(value))
+
+    match step:
+        case Scale(factor):
+            return arith.mulf(value, term(factor))
+        case Divide(divisor):
+            return arith.divf(value, term(divisor))
+        case Add(addend):
+            return arith.addf(value, term(addend))
+        case Leak(slope):
+            is_positive = greater(value, term(0.0), Element.F32)
+            return arith.select(is_positive, value, arith.mulf(value, term(slope)))
+        case Clamp(lowest, highest):
+            if lowest != -math.inf:
+                bound = term(lowest)
+                value = arith.select(greater(bound, value, Element.F32), bound, value)
+            if highest != math.inf:
+                bound = term(highest)
+                value = arith.select(greater(value, bound, Element.F32), bound, value)
+            return value
+        case Curve("sigmoid"):
+            return arith.divf(term(1.0), arith.addf(term(1.0), math_ops.exp(arith.negf(value))))
+        case Curve(name):
+            return getattr(math_ops, name)(value)
+        case Dequantize(stored):
+            number = convert(convert(value, stored.element, Element.I32), Element.I32, Element.F32)
+            return arith.mulf(arith.subf(number, term(stored.zero_point)), term(stored.scale))
+        case Quantize(stored):
+            return _quantized(value, stored)
+
+
+def _quantized(real: ir.Value, stored: Quantized) -> ir.Value:
+    """With the float path's own f32 steps, so that ties round alike."""
+
+    def number(value: float) -> ir.Value:
+        return constant(value, Element.F32, lanes_of(real))
+
+    if stored.by_reciprocal:
+        scaled = arith.mulf(real, number(float(np.float32(1 / stored.scale))))
+    else:
+        scaled = arith.divf(real, number(stored.scale))
+    lowest, highest = (
+        number(limit - stored.zero_point) for limit in (stored.lowest, stored.highest)
+    )
+    scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OGT, scaled, lowest), scaled, lowest)
+    scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OLT, scaled, highest), scaled, highest)
+    # From 1.5 * 2^23 on floats are whole numbers, so this sum rounds to even, into the low bits.
+    rounded = arith.addf(scaled, number(1.5 * 2**23))
+    bits = arith.bitcast(type_of(Element.I32, lanes_of(real)), rounded)
+    shifted = arith.addi(bits, constant(stored.zero_point, Element.I32, lanes_of(real)))
+    return convert(shifted, Element.I32, stored.element)

@@ -1,0 +1,37 @@
+"""The description of ops that take each element on its own, and of a concatenation."""
+
+from dataclasses import dataclass
+
+from .elements import Element
+from .epilogue import Epilogue, element_after
+from .sizes import Shape, Size
+
+
+@dataclass(frozen=True)
+class Part:
+    """One source, which gives so many of the result's channels after `steps` of its own."""
+
+    channels: int
+    element: Element
+    steps: Epilogue = ()
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    batch: Size
+    lengths: Shape
+    parts: tuple[Part, ...]
+    epilogue: Epilogue = ()
+
+    @property
+    def channels(self) -> int:
+        return sum(part.channels for part in self.parts)
+
+    @property
+    def result_shape(self) -> Shape:
+        return (self.batch, self.channels, *self.lengths)
+
+    @property
+    def result_element(self) -> Element:
+        first = self.parts[0]
+        return element_after(first.steps + self.epilogue, first.element)

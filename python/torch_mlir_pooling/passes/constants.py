@@ -1,0 +1,87 @@
+"""Working out at compile time the tensors that depend on no input. No IR is created."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch_mlir import ir
+
+from ..ops.elements import Element
+from .mlir.resources import is_resource, resource_bytes
+from .mlir.torch_values import argument, constant, declared, name_of, producer
+from .pooling.onnx_operators import onnx_attributes
+
+# By op, the attribute that holds its tensor.
+_LITERALS = {"torch.vtensor.literal": "value", "onnx.Constant": "torch.onnx.value"}
+_RESHAPES = ("view", "reshape", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "clone")
+# Each takes the op and its tensors. The result is then given the op's type and shape.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{f"torch.aten.{name}": lambda op, x: x for name in (*_RESHAPES, "to.dtype", "_to_copy")},
+    "torch.prims.convert_element_type": lambda op, x: x,
+    "torch.aten.sqrt": lambda op, x: np.sqrt(x),
+    "torch.aten.rsqrt": lambda op, x: 1 / np.sqrt(x),
+    "torch.aten.reciprocal": lambda op, x: 1 / x,
+    "torch.aten.neg": lambda op, x: -x,
+    "torch.aten.permute": lambda op, x: x.transpose(argument(op.operands[1])),
+    "torch.aten.add.Scalar": lambda op, x: x + _number(op, 1) * _number(op, 2),
+    "torch.aten.mul.Scalar": lambda op, x: x * _number(op, 1),
+    "torch.aten.add.Tensor": lambda op, x, y: x + y * _number(op, 2),
+    "torch.aten.sub.Tensor": lambda op, x, y: x - y * _number(op, 2),
+    "torch.aten.mul.Tensor": lambda op, x, y: x * y,
+    "torch.aten.div.Tensor": lambda op, x, y: x / y,
+    "onnx.Identity": lambda op, x: x,
+    "onnx.Cast": lambda op, x: x,
+    "onnx.Mul": lambda op, x, y: x * y,
+    "onnx.Transpose": lambda op, x: x.transpose(onnx_attributes(op).get("perm")),
+}
+# The ops that do nothing but make a value, and so can go once nothing reads it.
+PURE_OPS = {*_LITERALS, *_FUNCTIONS}
+# A longer chain is not followed, which keeps the pass's time linear.
+_DEEPEST = 12
+
+
+def evaluate(value: ir.Value) -> NDArray[Any] | None:
+    """The elements of a constant tensor, or None."""
+    return _evaluated(value) if _is_constant(value, _DEEPEST) else None
+
+
+def _number(op: ir.Operation, position: int) -> Any:
+    return constant(op.operands[position])
+
+
+def _tensors(op: ir.Operation) -> list[ir.Value]:
+    return [operand for operand in op.operands if declared(operand)[1] is not None]
+
+
+def _is_constant(value: ir.Value, depth: int) -> bool:
+    op, (shape, element) = producer(value), declared(value)
+    if op is None or shape is None or None in shape or not depth:
+        return False
+    if not isinstance(element, Element) or element is Element.BF16:
+        return False
+    if (name := name_of(op)) in _LITERALS:
+        return _LITERALS[name] in op.attributes
+    numbers = (v for v in op.operands if str(v.type) in ("!torch.int", "!torch.float"))
+    is_known = name in _FUNCTIONS and all(constant(number) is not None for number in numbers)
+    return is_known and all(_is_constant(tensor, depth - 1) for tensor in _tensors(op))
+
+
+def _evaluated(value: ir.Value) -> NDArray[Any] | None:
+    op, (shape, element) = value.owner.operation, declared(value)
+    if (name := name_of(op)) in _LITERALS:
+        found = _literal(op.attributes[_LITERALS[name]], str(element))
+    else:
+        operands = list(map(_evaluated, _tensors(op)))
+        with np.errstate(all="ignore"):
+            is_whole = all(operand is not None for operand in operands)
+            found = _FUNCTIONS[name](op, *operands) if is_whole else None
+    sizes = [size or 0 for size in shape or ()]
+    is_whole = found is not None and np.size(found) == np.prod(sizes)
+    return np.asarray(found, str(element)).reshape(sizes) if is_whole else None
+
+
+def _literal(attribute: ir.Attribute, dtype: str) -> NDArray[Any] | None:
+    if is_resource(attribute):
+        return np.frombuffer(resource_bytes(attribute), dtype)
+    return np.array(attribute) if isinstance(attribute, ir.DenseElementsAttr) else None

@@ -1,0 +1,71 @@
+"""The pass that finds every group, before any is emitted."""
+
+from typing import Any
+
+from torch_mlir import ir
+
+from ..errors import InvalidPoolingError, PoolingError, UnsupportedPoolingError
+from ..planner.pooling import check_strategy
+from ..report import Entry
+from .convolution.kernel_groups import kernel_group
+from .groups import Group
+from .job import Job
+from .layout import carries_layout
+from .mlir.context import load_dialects
+from .mlir.diagnostics import Diagnostic, location_text
+from .mlir.mutations import Writes
+from .mlir.torch_values import name_of
+from .mlir.traversal import find_ops
+from .onnx_loops import convert_loops_round
+from .pointwise_groups import pointwise_group
+from .pooling.recognition import is_pooling, recognise
+from .pooling.widening import Widener
+
+
+def check_pooling(job: Job) -> None:
+    """Complain of each pooling op that cannot be lowered. An error leaves the IR untouched."""
+    check_strategy(job.strategy, job.target)
+    load_dialects(job.root.context)
+    writes, errors = Writes(job.root), []
+    for op in find_ops(job.root, is_pooling) if job.lowers_pooling else ():
+        try:
+            recognise(op, writes)
+        except (InvalidPoolingError, UnsupportedPoolingError) as refusal:
+            is_error = job.strict or isinstance(refusal, InvalidPoolingError)
+            message, where = refusal.about(name_of(op)), location_text(op.location)
+            diagnostic = Diagnostic("error" if is_error else "remark", where, message)
+            job.complain(diagnostic, op.location)
+            if is_error:
+                errors.append(type(refusal)(str(diagnostic)))
+    if errors:
+        raise type(errors[0])("\n".join(map(str, errors)))
+
+
+def find_groups(job: Job) -> None:
+    def is_pool(op: ir.Operation) -> bool:
+        return job.lowers_pooling and is_pooling(op)
+
+    convert_loops_round(find_ops(job.root, lambda op: is_pool(op) or job.rewrites_convolution(op)))
+    writes = Writes(job.root)
+    # An op is folded into at most one group that comes before it.
+    taken, widener = set(writes.unfoldable), Widener()
+    carried: set[ir.Value] = set()
+    for op in find_ops(job.root, lambda op: op.name.startswith("torch.") or is_pool(op)):
+        group: Group[Any] | None = None
+        if is_pool(op):
+            try:
+                group = widener.widened(recognise(op, writes), taken)
+            except UnsupportedPoolingError as refusal:
+                job.pools.append(Entry(name_of(op), location_text(op.location), None, str(refusal)))
+        elif job.target.processor and job.rewrites_convolution(op):
+            try:
+                group = kernel_group(op, writes, taken)
+            except PoolingError as reason:
+                job.without_kernel |= dict.fromkeys(op.results, str(reason))
+        elif carried:
+            group = pointwise_group(op, carried, taken)
+        if group:
+            job.groups.append(group)
+            taken.update(group.after)
+            if carries_layout(group, carried):
+                carried.update(result.value for result in group.results)

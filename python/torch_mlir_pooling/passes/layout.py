@@ -1,0 +1,41 @@
+"""The pass that chooses in which order the tensors between the groups lie in memory.
+
+A convolution's kernel is fastest with the channels last. So that order spreads from its result to
+the pools and pointwise ops that read it, and lasts until an op that is not ours needs another.
+"""
+
+from collections.abc import Container
+from typing import Any
+
+from torch_mlir import ir
+
+from ..emitters.linalg.tensors import channels_last
+from ..ops.convolution import Convolution
+from ..ops.pooling import Pooling
+from ..planner.targets.convolution_tuning import FEWEST_CARRIED_CHANNELS
+from .groups import Group
+from .job import Job
+
+
+def carries_layout(group: Group[Any], carried: Container[ir.Value]) -> bool:
+    """Whether a group's results are best left with their channels last."""
+    match group.description:
+        case Convolution(groups=groups, features=features):
+            return groups * features >= FEWEST_CARRIED_CHANNELS
+        case Pooling() as pooling:
+            source = group.operands[0]
+            is_plain = len(pooling.batch) == 2 and not pooling.is_fractional
+            return is_plain and source.value in carried and source.scaling is None
+    return True
+
+
+def choose_layouts(job: Job) -> None:
+    read = {operand.value for group in job.groups for operand in group.operands}
+    read.update(value for group in job.groups for value in group.tensors.values())
+    for group in job.groups:
+        # A convolution can just as well write the order that its readers want.
+        is_final = isinstance(group.description, Convolution) and group.results[0].value not in read
+        if carries_layout(group, job.layouts) and not is_final:
+            for result in group.results:
+                wanted = channels_last(len(result.order))
+                job.layouts[result.value] = tuple(map(result.order.index, wanted))

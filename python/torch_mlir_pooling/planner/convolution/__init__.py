@@ -1,0 +1,1 @@
+"""Plans for a convolution: the vector kernel `direct`, or else portable linalg."""

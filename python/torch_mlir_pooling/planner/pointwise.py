@@ -1,0 +1,47 @@
+"""The kernel for pointwise ops between convolutions, whose channels lie last in memory."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ..ops.elements import Element
+from ..ops.epilogue import operands_of
+from ..ops.pointwise import Pointwise
+from ..ops.sizes import Size, maximum, product
+from .targets.kernel_tuning import KernelTuning
+
+
+@dataclass(frozen=True)
+class PointwisePlan:
+    """A unit of work is one position, with all its channels."""
+
+    name: ClassVar[str] = "pointwise"
+    reason: ClassVar[str] = "its operands have their channels last"
+    can_fail: ClassVar[bool] = False
+    scratch_bytes: ClassVar[int] = 0
+
+    pointwise: Pointwise
+    tuning: KernelTuning
+
+    @property
+    def operands(self) -> tuple[Element, ...]:
+        """The parts, and then what the epilogue reads."""
+        read = (operand.element for operand in operands_of(self.pointwise.epilogue))
+        return (*(part.element for part in self.pointwise.parts), *read)
+
+    @property
+    def results(self) -> tuple[Element, ...]:
+        return (self.pointwise.result_element,)
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        """The lanes of a step along the channels, and of a register."""
+        lanes = self.tuning.vector_bits // 32
+        return self.tuning.accumulators * lanes, lanes
+
+    @property
+    def units(self) -> Size:
+        return self.pointwise.batch * product(self.pointwise.lengths)
+
+    @property
+    def useful_shares(self) -> Size:
+        return maximum(self.units * self.pointwise.channels // self.tuning.elements_per_share, 1)
