@@ -1,16 +1,35 @@
-"""The main job: lower the VideoResNet's pool, then ship r3d_18 as a .vmfb file and time it."""
+"""The main job: lower the VideoResNet's pool, then ship the whole model, in f32 and in int8."""
 
 import sys
 import tempfile
 from pathlib import Path
 
-import torch
-
 import torch_mlir_pooling
 from torch_mlir_pooling.drivers.opt.main import main as run_driver
 
-from . import cases, video_speed
-from .benchmark.timing import THREADS
+from . import cases
+from .whole_models.measuring import measure
+from .whole_models.networks import Files
+
+
+def ship(files: Files) -> None:
+    files.make()
+    compiled = torch_mlir_pooling.compile(files.path(".onnx"), backend="iree")
+    compiled.save(path := files.path(".vmfb"))
+    report = compiled.report
+    for entry in report:
+        print(f"   {entry.op} of {entry.input}: {entry.strategy} ({entry.reason})")
+    last = report.convolutions[-1]
+    print(f"   {len(report.convolutions)} convolutions: {last.strategy} ({last.reason})")
+    print(f"   {report.verification}")
+    print(
+        f"   Saved {path.name}, {path.stat().st_size / 1e6:.0f} MB. Loading and timing it",
+        flush=True,
+    )
+    ours, theirs = (
+        cell["milliseconds"] for cell in measure(files, ["ours", "ONNX Runtime"], 3).values()
+    )
+    print(f"   It takes {ours:.0f} ms on stock IREE, and {theirs:.0f} ms on ONNX Runtime.\n")
 
 
 def main() -> int:
@@ -20,20 +39,11 @@ def main() -> int:
     )
     if run_driver([str(source), "--convert-torch-pooling-to-linalg=strict", "--canonicalize"]):
         return 1
-
-    model, clip = video_speed.build("r3d_18")
-    print(f"2. Compiling r3d_18 at {list(clip.shape)} for IREE, in under a minute\n", flush=True)
-    compiled = torch_mlir_pooling.compile(model, clip, backend="iree")
-    for entry in compiled.report:
-        print(f"   {entry.op} of {entry.input}: {entry.strategy} ({entry.reason})")
-
-    torch.set_num_threads(THREADS)
-    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        compiled.save(path := Path(folder, "r3d_18.vmfb"))
-        size = path.stat().st_size / 1e6
-        print(f"\n3. Saved {path.name} ({size:.0f} MB). Loading and timing it\n", flush=True)
-        eager, ours = video_speed.time_saved(path, model, clip)
-    print(f"   It agrees with eager, and takes {ours:.0f} ms on IREE against {eager:.0f} ms.")
+    with tempfile.TemporaryDirectory() as folder:
+        print("2. Compiling r3d_18 at 1x3x16x112x112 for IREE, in under a minute\n", flush=True)
+        ship(Files(Path(folder), "r3d_18"))
+        print("3. Quantizing it to int8, and compiling that\n", flush=True)
+        ship(Files(Path(folder), "r3d_18:int8"))
     return 0
 
 

@@ -26,7 +26,9 @@ LAYERS = {
     "same, with an even kernel": lambda: nn.Conv3d(6, 4, (2, 4, 1), padding="same"),
     "many depth taps": lambda: nn.Conv3d(6, 1, (9, 1, 2), padding=(4, 0, 0)),
     "depthwise": lambda: nn.Conv3d(6, 6, 3, (2, 1, 8), (1, 2, 0), (1, 2, 1), groups=6),
-    "transposed": lambda: nn.ConvTranspose3d(6, 4, (2, 3, 1), 2, (0, 1, 0), 1, 2, dilation=(1, 2, 1)),
+    "transposed": lambda: nn.ConvTranspose3d(
+        6, 4, (2, 3, 1), 2, (0, 1, 0), 1, 2, dilation=(1, 2, 1)
+    ),
     "depthwise, with a multiplier": lambda: nn.Conv3d(6, 12, 3, padding=1, groups=6),
 }
 SHAPE = (2, 6, 6, 7, 9)

@@ -25,7 +25,7 @@ from ..ops.epilogue import (
     Term,
 )
 from ..ops.pooling import Quantized
-from .arithmetic import constant, convert, greater, lanes_of, type_of
+from .arithmetic import constant, convert, greater, lanes_of
 
 # Gives an operand's elements for the lanes at hand.
 Read = Callable[[Operand], ir.Value]
@@ -94,8 +94,5 @@ def _quantized(real: ir.Value, stored: Quantized) -> ir.Value:
     )
     scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OGT, scaled, lowest), scaled, lowest)
     scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OLT, scaled, highest), scaled, highest)
-    # From 1.5 * 2^23 on floats are whole numbers, so this sum rounds to even, into the low bits.
-    rounded = arith.addf(scaled, number(1.5 * 2**23))
-    bits = arith.bitcast(type_of(Element.I32, lanes_of(real)), rounded)
-    shifted = arith.addi(bits, constant(stored.zero_point, Element.I32, lanes_of(real)))
-    return convert(shifted, Element.I32, stored.element)
+    whole = arith.addf(math_ops.roundeven(scaled), number(stored.zero_point))
+    return convert(convert(whole, Element.F32, Element.I32), Element.I32, stored.element)

@@ -1,0 +1,1 @@
+"""The speed of whole models on IREE, from their saved files, beside other runtimes."""

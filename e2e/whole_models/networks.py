@@ -1,0 +1,152 @@
+"""The models of the benchmark, and their files."""
+
+import logging
+import random
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+IMAGE, CLIP = (1, 3, 224, 224), (1, 3, 16, 112, 112)
+LISTED = ("r3d_18", "r3d_18:int8", "googlenet", "resnet18", "unet3d")
+# Convolutional models of a moderate size, from which others are drawn.
+_TORCHVISION = (
+    *("resnet34", "resnet50", "resnext50_32x4d", "densenet121", "squeezenet1_1", "vgg11_bn"),
+    *("mobilenet_v2", "mobilenet_v3_large", "mnasnet1_0", "efficientnet_b0", "regnet_x_800mf"),
+    *("regnet_y_400mf", "shufflenet_v2_x1_0", "inception_v3", "alexnet"),
+)
+_TIMM = (
+    *("resnet26d", "repvgg_a0", "dla34", "hrnet_w18_small", "cspdarknet53", "ese_vovnet19b_dw"),
+    *("mobilenetv4_conv_small", "tf_efficientnet_lite0", "selecsls42b", "legacy_seresnet18"),
+)
+_VIDEO = ("mc3_18", "r2plus1d_18", "s3d")
+
+
+def draw(seed: int, count: int) -> list[str]:
+    """A fourth of them are video models, and every other one is in int8."""
+    sample = random.Random(seed).sample
+    videos = sample(_VIDEO, min(count // 4, len(_VIDEO)))
+    names = videos + sample(_TORCHVISION + _TIMM, count - len(videos))
+    return [name + ":int8" * (number % 2) for number, name in enumerate(names)]
+
+
+class UNet3d(nn.Module):
+    def __init__(self, widths=(16, 32, 64)):
+        super().__init__()
+
+        def block(channels, features):
+            sides = (channels, features), (features, features)
+            layers = (
+                (nn.Conv3d(*s, 3, padding=1), nn.BatchNorm3d(features), nn.ReLU()) for s in sides
+            )
+            return nn.Sequential(*(layer for three in layers for layer in three))
+
+        pairs = list(zip(widths[:0:-1], widths[-2::-1], strict=True))
+        self.down = nn.ModuleList(map(block, (1, *widths), widths))
+        self.spread = nn.ModuleList(
+            nn.ConvTranspose3d(wide, narrow, 2, 2) for wide, narrow in pairs
+        )
+        self.up = nn.ModuleList(block(wide, narrow) for wide, narrow in pairs)
+        self.pool, self.classify = nn.MaxPool3d(2), nn.Conv3d(widths[0], 2, 1)
+
+    def forward(self, x):
+        skips = []
+        for block in self.down[:-1]:
+            skips.append(block(x))
+            x = self.pool(skips[-1])
+        x = self.down[-1](x)
+        for spread, block in zip(self.spread, self.up, strict=True):
+            x = block(torch.cat([skips.pop(), spread(x)], 1))
+        return self.classify(x)
+
+
+def build(name: str) -> tuple[nn.Module, torch.Tensor]:
+    """A model with seeded weights, whose batch norms are fitted so that its signal does not fade."""
+    import timm
+    import torchvision
+
+    torch.manual_seed(0)
+    shape = {"unet3d": (1, 1, 48, 64, 64), "s3d": (1, 3, 16, 224, 224)}.get(name)
+    shape = shape or (CLIP if name in ("r3d_18", *_VIDEO) else IMAGE)
+    if name == "unet3d":
+        model = UNet3d()
+    elif name in _TIMM:
+        model = timm.create_model(name)
+    else:
+        has_heads = name in ("googlenet", "inception_v3")
+        extra = {"aux_logits": False, "init_weights": False} if has_heads else {}
+        model = torchvision.models.get_model(name, **extra)
+    source = torch.randn(shape)
+    model.eval().requires_grad_(False)
+    for layer in model.modules():
+        if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            layer.register_forward_pre_hook(_fit)
+    model(source)
+    for layer in model.modules():
+        layer._forward_pre_hooks.clear()
+    return model, source
+
+
+def _fit(norm, inputs):
+    values = inputs[0].transpose(0, 1).flatten(1)
+    norm.weight.fill_(1)
+    if values.shape[1] > 1:
+        norm.running_mean.copy_(values.mean(1))
+        # A channel that hardly varies would magnify every rounding error.
+        norm.running_var.copy_(values.var(1) + values.var() / 10)
+
+
+@dataclass(frozen=True)
+class Files:
+    """A row's files, which are made once. The row `NAME:int8` is ONNX Runtime's QDQ form."""
+
+    folder: Path
+    row: str
+
+    @property
+    def name(self) -> str:
+        return self.row.removesuffix(":int8")
+
+    @property
+    def is_int8(self) -> bool:
+        return self.row != self.name
+
+    @property
+    def source(self) -> Path:
+        return self.folder / f"{self.name}.npy"
+
+    def path(self, suffix: str) -> Path:
+        return self.folder / (self.row.replace(":", "-") + suffix)
+
+    def make(self) -> None:
+        exact = Files(self.folder, self.name).path(".onnx")
+        if not exact.exists():
+            model, source = build(self.name)
+            np.save(self.source, source.numpy())
+            with warnings.catch_warnings(action="ignore"):
+                torch.onnx.export(model, (source,), exact, input_names=["x"], dynamo=False)
+        if not self.path(".onnx").exists():
+            _quantize(exact, self.path(".onnx"), np.load(self.source))
+
+
+def _quantize(exact: Path, quantized: Path, source: np.ndarray) -> None:
+    from onnxruntime import quantization
+
+    class Sources(quantization.CalibrationDataReader):
+        feeds = iter([{"x": source}])
+
+        def get_next(self):
+            return next(self.feeds, None)
+
+    logging.disable(logging.WARNING)  # the quantizer has advice for every bias
+    try:
+        # Unsigned activations and signed weights are what both peers run fastest on x86.
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            exact, quantized, Sources(), per_channel=True, activation_type=unsigned
+        )
+    finally:
+        logging.disable(logging.NOTSET)
