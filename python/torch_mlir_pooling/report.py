@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from .ops.convolution import Convolution
 from .ops.pooling import Pooling
+from .ops.regions import RegionPooling
 from .ops.summary import convolution_text, divisor_text, shape_text, window_text
 
 
@@ -26,7 +27,7 @@ class Entry:
 def entry_for(
     op: str,
     location: str,
-    described: Pooling | Convolution,
+    described: Pooling | RegionPooling | Convolution,
     strategy: str,
     reason: str,
     fused: Sequence[str] = (),
@@ -37,6 +38,9 @@ def entry_for(
     if isinstance(described, Convolution):
         elements = described.source_element, described.result_element
         window, divisor = convolution_text(described), ""
+    elif isinstance(described, RegionPooling):
+        elements = described.element, described.element
+        window, divisor = described.summary, ""
     else:
         elements = described.element, described.result_elements[0]
         window, divisor = window_text(described), divisor_text(described)

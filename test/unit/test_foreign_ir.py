@@ -201,7 +201,7 @@ def pool_on_each_link(count):
 
 
 def remarks(count):
-    left = 'torch.operator "onnx.MaxRoiPool"(%x) : (!t) -> !t\n'
+    left = 'torch.operator "onnx.NhwcMaxPool"(%x) : (!t) -> !t\n'
     return "".join(f"%p{n} = {left}" for n in range(count)) + f"%y = {left}"
 
 

@@ -349,12 +349,12 @@ def test_an_unknown_rank_is_not_lowered():
 
 
 def test_pooling_that_we_leave_is_in_the_report():
-    model = parse(f"""{IMAGE} <float[1,5] regions = {{0, 0, 0, 3, 3}}> {{
-        y = MaxRoiPool<pooled_shape=[2,2]>(x, regions) }}""")
+    model = parse("""g (uint8[1,4,4,2] x) => (uint8[1,3,3,2] y) {
+        y = com.microsoft.NhwcMaxPool<kernel_shape=[2,2]>(x) }""")
     assert [entry.op for entry in lower_pooling(to_module(load(model))).skipped] == [
-        "onnx.MaxRoiPool"
+        "onnx.NhwcMaxPool"
     ]
-    with pytest.raises(UnsupportedPoolingError, match="MaxRoiPool"):
+    with pytest.raises(UnsupportedPoolingError, match="NhwcMaxPool"):
         import_and_lower(model)
 
 

@@ -8,6 +8,7 @@ from torch_mlir import ir
 from ..emitters.checks import check_rules
 from ..emitters.iree.dispatch import emit_dispatch
 from ..emitters.linalg.generic import laid_out, tabulate
+from ..emitters.linalg.regions import emit_regions
 from ..emitters.linalg.tensors import Order, Tensor, channels_last, physical
 from ..emitters.pooling import emit_lowering
 from ..ops.convolution import Convolution
@@ -15,6 +16,7 @@ from ..ops.elements import Element
 from ..ops.epilogue import Epilogue, Spread, operands_of
 from ..ops.pointwise import Pointwise
 from ..ops.pooling import Pooling, Scatter
+from ..ops.regions import RegionPooling
 from ..ops.sizes import Shape
 from ..planner.convolution.direct import plan_direct
 from ..planner.convolution.packing import folded, packed
@@ -71,6 +73,14 @@ def _pooling(job: Job, group: Group[Pooling], bridge: Bridge) -> _Results:
     return list(zip(results, pooling.result_elements, strict=True))
 
 
+def _regions(job: Job, group: Group[RegionPooling], bridge: Bridge) -> _Results:
+    job.pools.append(_entry(group, "loops", "the boxes decide where the bins lie", job.strategy))
+    regions = _checked(group.description, group, bridge)
+    operands = list(map(bridge.operand, group.operands, regions.operand_shapes))
+    results = emit_regions(regions, operands, _result_order(job, group), message_start(group.op))
+    return list(zip(results, regions.result_elements, strict=True))
+
+
 def _convolution(job: Job, group: Group[Convolution], bridge: Bridge) -> _Results:
     assert group.weights and job.target.processor and job.target.kernels
     tables = dict(group.tables)
@@ -112,7 +122,12 @@ def _pointwise(job: Job, group: Group[Pointwise], bridge: Bridge) -> _Results:
     return [(emit_dispatch(plan, operands, shape, order)[0], pointwise.result_element)]
 
 
-_EMITTERS: dict[type, Any] = {Pooling: _pooling, Convolution: _convolution, Pointwise: _pointwise}
+_EMITTERS: dict[type, Any] = {
+    Pooling: _pooling,
+    RegionPooling: _regions,
+    Convolution: _convolution,
+    Pointwise: _pointwise,
+}
 
 
 def _checked(description: Any, group: Group[Any], bridge: Bridge) -> Any:

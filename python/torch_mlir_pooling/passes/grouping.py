@@ -5,6 +5,7 @@ from typing import Any
 from torch_mlir import ir
 
 from ..errors import InvalidPoolingError, PoolingError, UnsupportedPoolingError
+from ..ops.pooling import Pooling
 from ..planner.pooling import check_strategy
 from ..report import Entry
 from .convolution.kernel_groups import kernel_group
@@ -54,7 +55,9 @@ def find_groups(job: Job) -> None:
         group: Group[Any] | None = None
         if is_pool(op):
             try:
-                group = widener.widened(recognise(op, writes), taken)
+                group = recognise(op, writes)
+                if isinstance(group.description, Pooling):
+                    group = widener.widened(group, taken)
             except UnsupportedPoolingError as refusal:
                 job.pools.append(Entry(name_of(op), location_text(op.location), None, str(refusal)))
         elif job.target.processor and job.rewrites_convolution(op):

@@ -12,6 +12,7 @@ from torch_mlir import ir
 from ..emitters.linalg.tensors import channels_last
 from ..ops.convolution import Convolution
 from ..ops.pooling import Pooling
+from ..ops.regions import RegionPooling
 from ..planner.targets.convolution_tuning import FEWEST_CARRIED_CHANNELS
 from .groups import Group
 from .job import Job
@@ -26,6 +27,8 @@ def carries_layout(group: Group[Any], carried: Container[ir.Value]) -> bool:
             source = group.operands[0]
             is_plain = len(pooling.batch) == 2 and not pooling.is_fractional
             return is_plain and source.value in carried and source.scaling is None
+        case RegionPooling():
+            return False
     return True
 
 

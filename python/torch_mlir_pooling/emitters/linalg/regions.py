@@ -15,28 +15,25 @@ from torch_mlir.dialects import arith
 
 from ...ops.elements import Element
 from ...ops.regions import Pixels, RegionPooling, Samples
-from ...ops.rules import Rule
 from ...ops.sizes import Condition, Shape, Size, all_of, equal, maximum, minimum, select, symbol
 from ..arithmetic import constant, convert, greater
-from ..checks import check_rules
 from ..control import State, choose, fold
 from ..indexing import as_element, let
 from ..ordered_bits import exactly_greater
 from ..quotients import rounded_quotient
 from .boxes import Boxes, whole_part
 from .generic import Iteration, tabulate
-from .tensors import Tensor
+from .tensors import Order, Tensor
 
 # Rounding may put a sample this many places from where it is expected.
 _SLACK = 4
 
 
 def emit_regions(
-    regions: RegionPooling, operands: Sequence[Tensor], rules: Sequence[Rule], context: str
+    regions: RegionPooling, operands: Sequence[Tensor], order: Order, context: str
 ) -> list[Tensor]:
-    """`context` leads the message of a failed check."""
-    check_rules(rules, context)
-    shape, elements, order = regions.result_shape, regions.result_elements, operands[0].order
+    """Emit the results, in memory order `order`. `context` leads the message of a failed check."""
+    shape, elements = regions.result_shape, regions.result_elements
     if 0 in shape:
         return [Tensor.filled(shape, order, constant(0, element)) for element in elements]
     boxes, source, real = Boxes(regions, operands), operands[0].reader(), regions.element.widened

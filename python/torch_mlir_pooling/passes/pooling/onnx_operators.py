@@ -53,7 +53,7 @@ def optional_operand(op: ir.Operation, position: int) -> ir.Value | None:
 def read_onnx(op: ir.Operation, indices: bool) -> Group[Pooling]:
     """Describe one of `onnx.OPS`. `indices` says whether anything reads a second result."""
     name, attributes = name_of(op).removeprefix(PREFIX), onnx_attributes(op)
-    inputs = [_input(op, position) for position in range(len(op.operands))]
+    inputs = onnx_inputs(op)
     order: Order = ()
     if inputs and isinstance(source := inputs[0], TensorSpec):
         order = tuple(range(len(source.shape)))
@@ -84,6 +84,10 @@ def _unknown_type(value: ir.Value, needs_rank: bool) -> Opaque | None:
     if needs_rank and declared(value)[0] == []:
         return Opaque(f"has type {value.type}, which is how the importer writes an unknown rank")
     return None
+
+
+def onnx_inputs(op: ir.Operation) -> list[TensorSpec | Opaque | None]:
+    return [_input(op, position) for position in range(len(op.operands))]
 
 
 def _input(op: ir.Operation, position: int) -> TensorSpec | Opaque | None:

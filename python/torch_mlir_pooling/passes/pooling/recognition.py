@@ -7,7 +7,6 @@ from torch_mlir import ir
 from ...emitters.linalg.tensors import physical
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
 from ...ops.frontends import aten, onnx
-from ...ops.pooling import Pooling
 from ...ops.rules import Rules
 from ..groups import Group, OrderedTensor
 from ..mlir.mutations import Writes
@@ -15,6 +14,7 @@ from ..mlir.torch_dialect import is_value_tensor
 from ..mlir.torch_values import declared, is_read, name_of, stored_element
 from . import aten_operators, onnx_operators
 from .onnx_operators import onnx_attributes, onnx_opset
+from .region_operators import REGION_OPS, read_regions
 
 _DIALECTS = ("torch.", "onnx.", "tosa.", "linalg.")
 
@@ -22,15 +22,19 @@ _DIALECTS = ("torch.", "onnx.", "tosa.", "linalg.")
 def is_pooling(op: ir.Operation) -> bool:
     """Whether an op pools, even if it is of a kind that the pass leaves as it is."""
     name = name_of(op)
-    return name.startswith(_DIALECTS) and "pool" in name.lower()
+    return name.startswith(_DIALECTS) and ("pool" in name.lower() or name in REGION_OPS)
 
 
-def recognise(op: ir.Operation, writes: Writes) -> Group[Pooling]:
+def recognise(op: ir.Operation, writes: Writes) -> Group[Any]:
     """Describe a pooling op, or raise the reason why it is invalid or unsupported."""
     if writes.changes_a_list_of(op):
         raise UnsupportedPoolingError("it takes a list that another op changes")
     name, indices = name_of(op), len(op.results) == 2 and is_read(op.results[1])
-    if name.removeprefix(onnx_operators.PREFIX) in onnx.OPS:
+    group: Group[Any]
+    if name in REGION_OPS:
+        _expect_results(op, REGION_OPS[name])
+        group = read_regions(op, indices)
+    elif name.removeprefix(onnx_operators.PREFIX) in onnx.OPS:
         _expect_results(op, *((2, 1) if name == "onnx.MaxPool" else (1,)))
         group = onnx_operators.read_onnx(op, indices)
     elif entry := aten.OPS.get(name.removeprefix(aten_operators.PREFIX)):
@@ -51,7 +55,7 @@ def _expect_results(op: ir.Operation, *counts: int) -> None:
         raise InvalidPoolingError(f"it has {len(op.results)} results, but must have {counts[-1]}")
 
 
-def _check_result_type(group: Group[Pooling], number: int, ordered: OrderedTensor) -> None:
+def _check_result_type(group: Group[Any], number: int, ordered: OrderedTensor) -> None:
     pooling, name = group.description, f"result {number}"
     if str(ordered.value.type).startswith("!torch.tensor"):
         raise UnsupportedPoolingError(
