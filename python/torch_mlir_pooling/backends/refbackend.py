@@ -13,6 +13,7 @@ from torch_mlir.dialects import arith, func, scf
 from ..errors import ExecutionError
 from ..passes.mlir.resources import is_resource, resource_bytes
 from ..passes.mlir.stock_passes import run_passes
+from ..passes.mlir.torch_values import name_of, producer
 from ..passes.mlir.traversal import find_ops
 from . import runtime
 from .arrays import entry_function, storage_dtype
@@ -69,6 +70,11 @@ def _declare_buffers_unshared(module: ir.Module) -> None:
     """A scatter, scan or sort has a new buffer by now, which bufferization must be told."""
     for op in find_ops(module.operation, lambda op: op.name == "bufferization.to_tensor"):
         op.attributes["restrict"] = ir.UnitAttr.get()
+    # It takes a tensor to be read where its buffer is taken, and would use the memory again after.
+    for op in find_ops(module.operation, lambda op: op.name.startswith("tm_tensor.")):
+        for position, operand in enumerate(op.operands):
+            if name_of(source := producer(operand)) == "bufferization.to_buffer" and source:
+                op.operands[position] = source.clone(ip=ir.InsertionPoint(op)).result
 
 
 def _make_checks_recoverable(module: ir.Module) -> list[str]:

@@ -5,7 +5,7 @@ import copy
 import operator
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.export import ExportedProgram
@@ -13,6 +13,7 @@ from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
 from .addresses import as_strided_scatter, index_in_place_of_as_strided
 from .aliases import Aliases
+from .decompositions import with_our_rules
 from .fx_graphs import (
     ALIASES,
     pooling_name,
@@ -21,7 +22,7 @@ from .fx_graphs import (
     settle_fixed_sizes,
     without_pooling,
 )
-from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
+from .symbolic_sizes import pools_keep_sizes_dynamic, sizes_may_be_one
 from .tracing import trace
 
 _AS_STRIDED_SCATTER = torch.ops.aten.as_strided_scatter.default
@@ -31,8 +32,15 @@ def export(model: object, example_inputs: Sequence[Any], dynamic_shapes: Any) ->
     return trace(model, example_inputs, dynamic_shapes).program
 
 
-def decompose(program: ExportedProgram, table: Mapping[Any, Any] | None = None) -> ExportedProgram:
-    """A copy of `program` under torch-mlir's decompositions, or `table`, less those of pooling."""
+def decompose(
+    program: ExportedProgram, table: Mapping[Any, Any] | Literal["ours"] | None = "ours"
+) -> ExportedProgram:
+    """A copy of `program` under a table of decompositions, less those of pooling.
+
+    None stands for torch-mlir's table, and "ours" for that table with our rules, for whole models.
+    """
+    if isinstance(table, str):
+        table = with_our_rules(get_decomposition_table())
     table = without_pooling(get_decomposition_table() if table is None else table)
     calls = {node.target for node in program.graph.nodes if node.op == "call_function"}
     only_pools = all(map(pooling_name, calls - {operator.getitem, *ALIASES}))
@@ -81,7 +89,7 @@ def _retraced(program: ExportedProgram, table: dict[Any, Any]) -> Any:
     # With examples PyTorch would also trace its check of the guards, which fails on some views.
     program = copy.copy(program)
     program.example_inputs = None
-    with warnings.catch_warnings(), ceil_mode_fits_every_size():
+    with warnings.catch_warnings(), pools_keep_sizes_dynamic():
         # PyTorch trips over its own deprecations when it copies a program.
         warnings.simplefilter("ignore", FutureWarning)
         if any(limits.lower < 2 for limits in program.range_constraints.values()):

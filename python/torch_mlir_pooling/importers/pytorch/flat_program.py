@@ -1,6 +1,8 @@
 """An exported graph with its weights, inputs, outputs and writes told apart."""
 
 import copy
+import math
+import operator
 from typing import Any
 
 import torch
@@ -20,7 +22,14 @@ _MUTATIONS = (
     OutputKind.USER_INPUT_MUTATION,
 )
 # torch-mlir's importer does not know these functions of sizes, but it knows the ops.
-_INTEGER_OPS = {torch.sym_min: torch.ops.prim.min.int, torch.sym_max: torch.ops.prim.max.int}
+_INTEGER_OPS = {
+    torch.sym_min: torch.ops.prim.min.int,
+    torch.sym_max: torch.ops.prim.max.int,
+    operator.mod: _aten.remainder.int,
+    torch.sym_float: _aten.Float.Scalar,
+    torch.sym_int: _aten.Int.float,
+    math.trunc: _aten.Int.float,
+}
 
 
 class FlatProgram:

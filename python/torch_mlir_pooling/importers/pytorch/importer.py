@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.fx import GraphModule, Node
@@ -37,13 +39,27 @@ def importing(importer: FxImporter | None = None, hooks: Any = None) -> Iterator
 
 
 def import_graph(module: GraphModule) -> ir.Module:
-    with importing() as importer:
+    with importing() as importer, _knowing_wide_unsigned():
         try:
             importer.import_graph_module(module)
         except (AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
             reason = f"torch-mlir cannot import it: {str(error).partition(', {')[0][:240]}"
             raise refusal(importer._cc.latest, reason) from error
     return importer.module
+
+
+@contextlib.contextmanager
+def _knowing_wide_unsigned() -> Iterator[None]:
+    """The importer's tables lack these types. No op on them gets as far as torch-mlir's passes."""
+    with contextlib.ExitStack() as stack:
+        for table, entries in {
+            "TORCH_DTYPE_TO_MLIR_TYPE_ASM": ("ui16", "ui64"),
+            "TORCH_DTYPE_TO_MLIR_TYPE": [partial(ir.IntegerType.get_unsigned, n) for n in (16, 64)],
+            "TORCH_DTYPE_TO_INT": (27, 29),
+        }.items():
+            added = zip((torch.uint16, torch.uint64), entries, strict=True)
+            stack.enter_context(mock.patch.dict(private(_FX_IMPORTER, table), added))
+        yield
 
 
 def lower_as_torch_mlir_does(

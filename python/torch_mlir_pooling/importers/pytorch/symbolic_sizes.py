@@ -1,16 +1,19 @@
 """Working with dynamic sizes so that PyTorch's tracer assumes no more than it has to."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
 import torch
 from torch.fx.experimental import _config as shape_config
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ...extras import private
 
 _SHAPE_RULES = "torch._meta_registrations"
 _POOLED_SIZE = "pooling_output_shape_pad_lr"
+_SQUEEZES = (torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy)
 
 
 def sizes_may_be_one() -> contextlib.AbstractContextManager[Any]:
@@ -18,7 +21,7 @@ def sizes_may_be_one() -> contextlib.AbstractContextManager[Any]:
     return shape_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined, no-any-return]
 
 
-def ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
+def _ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
     """Within this, the size of a pool in ceil mode is one formula that needs no guard.
 
     PyTorch's own rule rounds up, and then asks whether the last window starts past the input. The
@@ -35,6 +38,39 @@ def ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
         return rule(size, kernel, before, after, stride, dilation, False)
 
     return mock.patch(f"{_SHAPE_RULES}.{_POOLED_SIZE}", pooled_size)
+
+
+@contextlib.contextmanager
+def pools_keep_sizes_dynamic() -> Iterator[None]:
+    """Within this, tracing a pool neither fixes a dynamic size nor guards on it needlessly."""
+    max_pool1d = torch.max_pool1d
+
+    def unpinned(input: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        # ATen's max_pool1d reads its operand's sizes as plain integers, unlike its twin.
+        if is_static(*input.shape):
+            return max_pool1d(input, *args, **kwargs)
+        return torch.max_pool1d_with_indices(input, *args, **kwargs)[0]
+
+    with _ceil_mode_fits_every_size(), mock.patch("torch.max_pool1d", unpinned):
+        yield
+
+
+ceil_mode_fits_every_size = pools_keep_sizes_dynamic
+
+
+def unsqueezed_sizes(graph: torch.fx.Graph) -> Iterator[torch.SymInt]:
+    """The dynamic sizes that a squeeze was traced to keep, which it would drop if they were 1."""
+    for node in graph.nodes:
+        if getattr(node.target, "overloadpacket", None) in _SQUEEZES:
+            shape = node.args[0].meta["val"].shape
+            axes = (*node.args[1:], node.kwargs.get("dim", range(len(shape))))[0]
+            for axis in ([axes] if isinstance(axes, int) else axes) if shape else ():
+                if not is_static(size := shape[axis]) and not statically_known_true(size == 1):
+                    yield size
+
+
+def is_static(*sizes: int | torch.SymInt) -> bool:
+    return not any(isinstance(size, torch.SymInt) for size in sizes)
 
 
 def example_size(size: int | torch.SymInt) -> int:

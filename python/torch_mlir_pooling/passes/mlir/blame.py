@@ -10,7 +10,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import func
 
 from .child_process import Failure, run_in_child
-from .diagnostics import location_text, op_name_in
+from .diagnostics import refusal_text
 from .torch_dialect import is_value_tensor
 from .torch_values import name_of
 
@@ -35,8 +35,7 @@ class _Culprit(NamedTuple):
     reason: str
 
     def __str__(self) -> str:
-        op = op_name_in(self.location) or self.name
-        return f"{location_text(self.location)}: error: '{op}' op cannot be compiled: {self.reason}"
+        return refusal_text(self.location, self.name, self.reason)
 
 
 def explain(failure: Failure, module: ir.Module, passes: str) -> str:

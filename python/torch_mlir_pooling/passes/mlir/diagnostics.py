@@ -58,6 +58,12 @@ def op_name_in(location: ir.Location) -> str | None:
     return named[1] if named else None
 
 
+def refusal_text(location: ir.Location, name: str, reason: str) -> str:
+    """`name` is that of an op in the IR, and serves if the location lacks the user's own."""
+    op = op_name_in(location) or name
+    return f"{location_text(location)}: error: '{op}' op cannot be compiled: {reason}"
+
+
 def text_of(string: ir.StringAttr) -> str:
     """MLIR's strings are bytes, which need not be UTF-8."""
     return bytes(string.value_bytes).decode(errors="replace")

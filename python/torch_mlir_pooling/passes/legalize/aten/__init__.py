@@ -1,5 +1,22 @@
 """The legalizations of ATen ops, in the order in which they run."""
 
-from ..moments import Legalizations
+from ..moments import Legalizations, Moment
+from .conversions import lower_conversions
+from .global_pools import recognize_global_pools
+from .math_functions import mend_math_functions
+from .nan_bounds import keep_nan_in_bounds
+from .negative_pads import crop_negative_pads
+from .quantized_decomposed import expand_quantized_decomposed
+from .unsigned import widen_unsigned
+from .wrong_folds import prevent_wrong_folds, reveal_operands
 
-LEGALIZATIONS: Legalizations = {}
+LEGALIZATIONS: Legalizations = {
+    Moment.IMPORTED: (recognize_global_pools,),
+    # torch-mlir would fold and decompose unsigned ops wrongly, but those of ONNX appear only later.
+    Moment.EMITTED: (expand_quantized_decomposed, widen_unsigned, prevent_wrong_folds),
+    Moment.DECOMPOSED: (lower_conversions, widen_unsigned, crop_negative_pads, keep_nan_in_bounds),
+    Moment.LINALG: (
+        reveal_operands,
+        mend_math_functions,
+    ),
+}

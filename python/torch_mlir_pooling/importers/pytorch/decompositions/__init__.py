@@ -1,0 +1,30 @@
+"""Our own decompositions, for ops that torch-mlir or PyTorch's table gets wrong or cannot lower.
+
+A rule that returns `NotImplemented` leaves its op to that table.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+
+from . import borders, elementwise, extrema, normalizations, resizes
+
+_RULES = borders.RULES | elementwise.RULES | extrema.RULES | normalizations.RULES | resizes.RULES
+# torch-mlir leaves PyTorch's decompositions of these out of its table, but they serve better.
+_PYTORCHS = ("logaddexp", "logaddexp2")
+
+
+def with_our_rules(table: Mapping[Any, Any]) -> dict[Any, Any]:
+    table = {**table, **get_decompositions([getattr(torch.ops.aten, name) for name in _PYTORCHS])}
+    ours = {op: functools.partial(_either, rule, table.get(op)) for op, rule in _RULES.items()}
+    return {**table, **ours}
+
+
+def _either(
+    rule: Callable[..., Any], otherwise: Callable[..., Any] | None, *args: Any, **kwargs: Any
+) -> Any:
+    result = rule(*args, **kwargs)
+    return otherwise(*args, **kwargs) if result is NotImplemented and otherwise else result

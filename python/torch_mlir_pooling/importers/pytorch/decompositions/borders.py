@@ -1,0 +1,63 @@
+"""Pads that repeat the input, and `roll`, as a gather along each axis. Sizes may be dynamic."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..symbolic_sizes import is_static
+
+_aten = torch.ops.aten
+
+
+def _reflected(places: Tensor, size: int) -> Tensor:
+    return -(places.abs() - (size - 1)).abs() + (size - 1)
+
+
+def _replicated(places: Tensor, size: int) -> Tensor:
+    return places.clamp(0, size - 1)
+
+
+def _wrapped(places: Tensor, size: int) -> Tensor:
+    return places.remainder(size)
+
+
+def _padded(fold: Callable[[Tensor, int], Tensor], x: Tensor, pads: Sequence[int]) -> Tensor:
+    for n, (before, after) in enumerate(zip(pads[::2], pads[1::2], strict=True)):
+        axis = x.dim() - 1 - n
+        if not (is_static(before, after) and before == after == 0):
+            places = torch.arange(before + x.shape[axis] + after) - before
+            x = x.index_select(axis, fold(places, x.shape[axis]))
+    return x.clone()
+
+
+def _pad(x: Tensor, pads: Sequence[int], mode: str = "constant", value: Any = None) -> Any:
+    # A circular pad wraps what is left after cropping, so that case is not a plain gather.
+    is_plain = mode == "circular" and not any(is_static(pad) and pad < 0 for pad in pads)
+    return _padded(_wrapped, x, pads) if is_plain else NotImplemented
+
+
+def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    """torch-mlir's own is wrong for a shift past the size."""
+    if not dims:
+        return _roll(x.reshape(-1), shifts, [0]).view(x.shape)
+    for shift, axis in zip(shifts, dims, strict=True):
+        size = x.shape[axis]
+        if not is_static(size, shift):
+            x = x.index_select(axis, _wrapped(torch.arange(size) - shift, size))
+        elif size and (cut := shift % size):
+            x = torch.cat([x.narrow(axis, size - cut, cut), x.narrow(axis, 0, size - cut)], axis)
+    return x.clone()
+
+
+RULES: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(_aten, f"{name}_pad{rank}d").default: partial(_padded, fold)
+        for name, fold in (("reflection", _reflected), ("replication", _replicated))
+        for rank in (1, 2, 3)
+    },
+    _aten.pad.default: _pad,
+    _aten.roll.default: _roll,
+}

@@ -1,0 +1,55 @@
+"""Elementwise ops whose lowering loses precision or a special case, or is missing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_aten = torch.ops.aten
+
+
+def _promoted(a: Tensor, b: Any) -> list[Tensor]:
+    kind = torch.result_type(a, b)
+    return [x.to(kind) if isinstance(x, Tensor) else torch.full((), x, dtype=kind) for x in (a, b)]
+
+
+def _fmod(a: Tensor, b: Any) -> Any:
+    """torch-mlir rounds the quotient, which its `remainder` does not."""
+    a, b = _promoted(a, b)
+    rest = a.abs().remainder(b.abs())
+    return torch.where(a < 0, -rest, rest) if a.dtype.is_signed else rest
+
+
+def _divide(a: Tensor, b: Any, *, rounding_mode: str | None) -> Any:
+    """As in Python, 1 // 0.1 is 9, although the rounded quotient is 10."""
+    if rounding_mode != "floor" or not torch.result_type(a, b).is_floating_point:
+        return NotImplemented
+    a, b = _promoted(a, b)
+    rest = _fmod(a, b)
+    overshoots = (rest != 0) & ((b < 0) != (rest < 0))
+    return torch.where(b == 0, a / b, ((a - rest) / b - overshoots.to(a.dtype)).round())
+
+
+def _is_finite(x: Tensor) -> Tensor:
+    return (x * 0) == 0
+
+
+def _is_close(
+    a: Tensor, b: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    is_equal = (a == b) | ((a != a) & (b != b)) if equal_nan else a == b
+    if not (a.is_floating_point() or a.is_complex()):
+        a, b = a.float(), b.float()
+    error = (a - b).abs()
+    return is_equal | (_is_finite(error) & (error <= atol + (rtol * b).abs()))
+
+
+RULES: dict[Any, Callable[..., Any]] = {
+    _aten.fmod.Scalar: _fmod,
+    _aten.fmod.Tensor: _fmod,
+    _aten.div.Scalar_mode: _divide,
+    _aten.div.Tensor_mode: _divide,
+    _aten.isfinite.default: _is_finite,
+    _aten.isclose.default: _is_close,
+}

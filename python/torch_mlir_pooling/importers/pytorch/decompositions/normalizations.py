@@ -1,0 +1,71 @@
+"""Group and instance normalization that never reshape the input, so any size may be dynamic."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_aten = torch.ops.aten
+
+
+def _group_means(x: Tensor, groups: int) -> Tensor:
+    """The mean of each channel's group, in the shape [N, C, 1, ...]."""
+    batch, channels, *sizes = x.shape
+    # Summing an axis at a time keeps f32 accurate over a large volume.
+    for _ in sizes:
+        x = x.sum(-1)
+    if (members := channels // groups) != 1:
+        x = x.view(batch, groups, members).sum(2).index_select(1, torch.arange(channels) // members)
+    return _per_channel(x / (members * math.prod(sizes)), len(sizes))
+
+
+def _per_channel(values: Tensor, rank: int) -> Tensor:
+    return values[(..., *[None] * rank)]
+
+
+def _normalized(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, groups: int, eps: float
+) -> Tensor:
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    centred = wide - _group_means(wide, groups)
+    scale = torch.rsqrt(_group_means(centred * centred, groups) + eps)
+    if weight is not None:
+        scale = scale * _per_channel(weight, x.dim() - 2)
+    result = centred * scale
+    return (result if bias is None else result + _per_channel(bias, x.dim() - 2)).to(x.dtype)
+
+
+def _group_norm(
+    x: Tensor,
+    groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    cudnn_enabled: bool = True,
+) -> Tensor:
+    return _normalized(x, weight, bias, groups, eps)
+
+
+def _instance_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    use_input_stats: bool,
+    momentum: float,
+    eps: float,
+    cudnn_enabled: bool,
+) -> Any:
+    if use_input_stats:
+        updates = running_mean is not None or running_var is not None
+        return NotImplemented if updates else _normalized(x, weight, bias, x.shape[1], eps)
+    return torch.batch_norm(x, weight, bias, running_mean, running_var, False, momentum, eps, False)
+
+
+RULES: dict[Any, Callable[..., Any]] = {
+    _aten.group_norm.default: _group_norm,
+    _aten.instance_norm.default: _instance_norm,
+}

@@ -1,0 +1,101 @@
+"""Interpolation, one axis at a time, to static or dynamic sizes.
+
+The formulas are those of ATen's UpSample.h. PyTorch's own decompositions gather every corner for
+each result, and round the positions otherwise than its kernels do.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..symbolic_sizes import is_static
+
+_aten = torch.ops.aten
+_CUBIC = -0.75
+# Up to this sum of the result's sizes, ATen's 2-D nearest kernel overrules a scale factor.
+_SMALL_IMAGE = 128
+
+
+def _resized(mode: str, x: Tensor, sizes: Sequence[int] | None, *rest: Any) -> Tensor:
+    """`rest` has `align_corners` unless the mode is a nearest one, and then any scale factors."""
+    is_nearest = mode.startswith("nearest")
+    aligns, factors = (False, rest) if is_nearest else (rest[0], rest[1:])
+    factors = factors[0] if factors and isinstance(factors[0], list | tuple) else factors
+    factors = [*factors, *[None] * x.dim()][: x.dim() - 2]
+    if not (is_nearest or x.is_floating_point()):
+        raise NotImplementedError(f"{mode} interpolation is not lowered for {x.dtype}")
+    sizes = sizes or list(map(_scaled, x.shape[2:], factors))
+    wide = torch.promote_types(x.dtype, torch.float32)
+    result = x if is_nearest else x.to(wide)
+    # The last axis has the slowest gather, so it goes first, while an enlarged tensor is small.
+    for axis in reversed(range(2, x.dim())):
+        before, after, factor = x.shape[axis], sizes[axis - 2], factors[axis - 2]
+        if is_static(before, after) and before == after and factor in (None, 1):
+            continue
+        old, new = (torch.full((), size, dtype=wide) for size in (before, after))
+        if aligns:
+            step = (old - 1) / (new - 1).clamp(min=1)
+        elif not factor:
+            step = old / new
+        else:
+            step = torch.full((), 1 / factor, dtype=wide)
+            if factor % 1 and mode == "linear":
+                step = torch.where(old == new, 1, step)
+            elif factor % 1 and mode == "nearest" and len(sizes) == 2:
+                is_small = torch.full((), sum(sizes)) <= _SMALL_IMAGE
+                step = torch.where(is_small & ((old == new) | (2 * old == new)), old / new, step)
+        places = torch.arange(after).to(wide)
+        if is_nearest:
+            places = (places + 0.5 if mode == "nearest-exact" else places) * step
+            result = _taken(result, axis, places.long())
+        else:
+            places = places * step if aligns else (places + 0.5) * step - 0.5
+            result = (_linear if mode == "linear" else _cubic)(result, axis, places)
+    return result.to(x.dtype).clone()
+
+
+def _scaled(size: int, factor: float) -> int:
+    return torch.sym_int(size * factor) if factor % 1 else size * int(factor)  # type: ignore[no-untyped-call]
+
+
+def _taken(x: Tensor, axis: int, places: Tensor) -> Tensor:
+    return x.index_select(axis, places.clamp(0, x.shape[axis] - 1))
+
+
+def _weighted(x: Tensor, axis: int, first: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    along_axis = (..., *[None] * (x.dim() - 1 - axis))
+    terms = [_taken(x, axis, first.long() + n) * w[along_axis] for n, w in enumerate(weights)]
+    return sum(terms[1:], terms[0])
+
+
+def _linear(x: Tensor, axis: int, places: Tensor) -> Tensor:
+    places = places.clamp(min=0)
+    fraction = places - places.floor()
+    return _weighted(x, axis, places.floor(), [1 - fraction, fraction])
+
+
+def _cubic(x: Tensor, axis: int, places: Tensor) -> Tensor:
+    def near(distance: Tensor) -> Tensor:
+        return ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance * distance + 1
+
+    def far(distance: Tensor) -> Tensor:
+        return (((distance - 5) * distance + 8) * distance - 4) * _CUBIC
+
+    t = places - places.floor()
+    return _weighted(x, axis, places.floor() - 1, [far(t + 1), near(t), near(1 - t), far(2 - t)])
+
+
+_MODES = {
+    **{f"upsample_nearest{rank}d": "nearest" for rank in (1, 2, 3)},
+    **{f"_upsample_nearest_exact{rank}d": "nearest-exact" for rank in (1, 2, 3)},
+    **dict.fromkeys(("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"), "linear"),
+    "upsample_bicubic2d": "cubic",
+}
+RULES: dict[Any, Callable[..., Any]] = {
+    getattr(getattr(_aten, name), overload): partial(_resized, mode)
+    for name, mode in _MODES.items()
+    for overload in ("default", "vec")
+}

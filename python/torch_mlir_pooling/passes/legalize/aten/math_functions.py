@@ -1,0 +1,66 @@
+"""The signs and special cases of C's functions that IREE's approximations lose."""
+
+from collections.abc import Callable
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith, math
+
+from ...mlir.torch_values import producer
+from ...mlir.traversal import find_ops
+from .torch_builder import copy_of, replace_each
+
+_IS = arith.CmpFPredicate
+
+
+def mend_math_functions(module: ir.Module) -> None:
+    ops = find_ops(module.operation, lambda op: op.name in _RULES)
+    scalar_ops = [op for op in ops if isinstance(op.result.type, ir.FloatType)]
+    replace_each(scalar_ops, lambda op: _RULES[op.name](op))
+
+
+def _power(op: ir.Operation) -> list[ir.Value] | None:
+    """IREE takes the logarithm of the base, unless the exponent is one of a few constants."""
+    base, exponent = op.operands
+    source = producer(exponent)
+    is_constant = source is not None and source.name == "arith.constant"
+    if source and is_constant and source.attributes["value"].value in (1, 2, 3, -1, 0.5, -0.5):
+        return None
+
+    def number(value: float) -> ir.Value:
+        return arith.constant(base.type, value)
+
+    def has_fraction(value: ir.Value) -> ir.Value:
+        return arith.cmpf(_IS.UNE, math.floor(value), value)
+
+    size = math.absf(base)
+    power = math.powf(size, exponent)
+    is_whole = arith.cmpf(_IS.OEQ, math.floor(exponent), exponent)
+    is_odd = arith.andi(is_whole, has_fraction(arith.mulf(exponent, number(0.5))))
+    power = arith.select(is_odd, math.copysign(power, base), power)
+    is_negative = arith.andi(
+        arith.cmpf(_IS.OLT, base, number(0.0)), arith.cmpf(_IS.ONE, size, number(float("inf")))
+    )
+    power = arith.select(arith.cmpf(_IS.OEQ, size, number(1.0)), _unit(is_odd, base), power)
+    power = arith.select(arith.andi(is_negative, has_fraction(exponent)), number(_NAN), power)
+    return [arith.select(arith.cmpf(_IS.OEQ, exponent, number(0.0)), number(1.0), power)]
+
+
+def _unit(is_odd: ir.Value, base: ir.Value) -> ir.Value:
+    return arith.select(is_odd, base, arith.constant(base.type, 1.0))
+
+
+def _arc_tangent(op: ir.Operation) -> list[ir.Value]:
+    return [math.copysign(copy_of(op)[0], op.operands[0])]
+
+
+def _area_sine(op: ir.Operation) -> list[ir.Value]:
+    """IREE's formula cancels for a negative operand."""
+    return [math.copysign(math.asinh(math.absf(op.operands[0])), op.operands[0])]
+
+
+_NAN = float("nan")
+_RULES: dict[str, Callable[[ir.Operation], list[ir.Value] | None]] = {
+    "math.powf": _power,
+    "math.atan2": _arc_tangent,
+    "math.asinh": _area_sine,
+}

@@ -1,0 +1,142 @@
+"""Ops that torch-mlir alone gets wrong or refuses. Each test compiles many of them as one model."""
+
+import numpy as np
+import pytest
+import torch
+import torch.ao.quantization.fx._decomposed  # This registers the quantized_decomposed ops.
+import torch.nn.functional as F
+
+from torch_mlir_pooling import compile, fx
+
+NAN, INF = torch.nan, torch.inf
+SCOPE = {"torch": torch, "F": F, "q": torch.ops.quantized_decomposed}
+
+
+class Expressions(torch.nn.Module):
+    """Each of the expressions that semicolons or lines part is over `x`, `y` and `constants`."""
+
+    def __init__(self, text, **constants):
+        super().__init__()
+        self.expressions = list(filter(None, map(str.strip, text.replace("\n", ";").split(";"))))
+        self.scope = SCOPE | constants
+
+    def forward(self, x, y):
+        return [eval(text, self.scope, {"x": x, "y": y}) for text in self.expressions]
+
+
+def check(text, x, y=None, *, backend="refbackend", resized=None, **constants):
+    """With a `resized` input to try as well, all sizes of `x` but the channels are dynamic."""
+    model, y = Expressions(text, **constants), x.flip(-1) if y is None else y
+    sizes = {n: torch.export.Dim.AUTO for n in range(x.dim()) if n != 1}
+    shapes = None if resized is None else (sizes, None)
+    run = compile(model, x, y, backend=backend, dynamic_shapes=shapes, verify=False)
+    for given in [x] if resized is None else [x, resized]:
+        found, wanted = (
+            dict(zip(model.expressions, f(given, y), strict=True)) for f in (run, model)
+        )
+        torch.testing.assert_close(found, wanted, rtol=1e-5, atol=1e-5, equal_nan=True)
+    return run.report
+
+
+def test_uint8_is_unsigned():
+    x = torch.tensor([[0, 1, 44, 127, 128, 200, 255, 7]], dtype=torch.uint8)
+    text = """x / 255; x > 200; x > 300; x > torch.tensor(300); x // 3; x // -3; x % 7; x // y
+        x * y; x >> 1; x.float(); x.long(); (x * 1.7 - 30).to(torch.uint8); x < y.to(torch.int8)
+        x.sum(); x.sum(1, dtype=torch.uint8); x.cumsum(1); x.float().cumsum(1); x.max(1); x.sort()
+        x.clamp(10, 210); torch.maximum(x, y); torch.cat([x, x.float()]); x.relu(); x.sqrt()"""
+    check(text, x, x.flip(1) | 1)
+
+
+@pytest.mark.parametrize("kind", ["uint8", "uint16", "uint32"])
+def test_onnx_unsigned_types_keep_their_top_bit(kind):
+    onnx = pytest.importorskip("onnx")
+    results = f"{kind}[4] a, {kind}[4] b, {kind}[4] c, {kind}[4] d, bool[4] e, double[4] f"
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 10, opset_import: ["": 21]> g ({kind}[4] x, {kind}[4] y) => ({results}) {{
+        a = Div(x, y)  b = Max(x, y)  c = Mod(x, y)  d = Sub(x, y)  e = Less(x, y)
+        f = Cast<to=11>(x) }}"""
+    )
+    top = np.iinfo(kind).max
+    x, y = np.array([top, 5, top - 9, 0], kind), np.array([7, top, top - 3, 1], kind)
+    wanted = x // y, np.maximum(x, y), x % y, x - y, x < y, x.astype(float)
+    found = compile(model, backend="refbackend", verify=False)(x, y)
+    for ours, theirs in zip(found, wanted, strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.parametrize("kind", [torch.uint16, torch.uint32, torch.uint64], ids=str)
+def test_wide_unsigned_tensors(kind):
+    x = torch.tensor([[0, 7, torch.iinfo(kind).max]], dtype=kind)
+    check("x.double(); x.t().float() / 9; x.long(); x == 7; y.to(x.dtype)", x, torch.tensor([6e4]))
+
+
+def test_nan_and_infinity():
+    x = torch.tensor([[NAN, 1, -INF, INF, 0, -0.0, -2.5, 7], [1, 2, NAN, 3, 5, -INF, 0.5, -1]])
+    text = """F.relu6(x); F.hardsigmoid(x); x.clamp(min=0); x.clamp(y, y + 1)
+        x.clamp(min=torch.nan)
+        torch.maximum(x, y); torch.minimum(x, y); x.max(1); x.argmin(); x.sort(1); x.topk(2)
+        x.kthvalue(2)[0]; x == x; x.isfinite(); x.isclose(y); x // 0.1; x.fmod(2); x.signbit()
+        torch.logaddexp(x, y)"""
+    check(text, x)
+    check("x**y; x**5; torch.atan2(x, y); x.asinh()", x, backend="iree")
+
+
+def test_constants_are_not_folded_wrongly():
+    text = """two < 0; two == 2; -three <= -2.5; -three // 2; -three % 2; (two - 4.5) % 2
+        torch.full((), -3) // 2; torch.tensor(True) > 0"""
+    check(text, torch.ones(1), two=torch.tensor(2.0), three=torch.tensor(3))
+
+
+VOLUME, RESIZED = torch.randn(2, 4, 5, 6, 7), torch.randn(3, 4, 4, 9, 5)
+WEIGHT = torch.linspace(-1, 2, 4)
+
+
+@pytest.mark.parametrize("resized", [None, RESIZED], ids=["static", "dynamic"])
+def test_pads_and_normalizations(resized):
+    text = """F.pad(x, (-2, 3, 1, -1), value=2); F.pad(x, (0, 6 - x.shape[-1]))
+        x.roll((-11, 9), (4, 2)); x.roll(3)
+        F.pad(x, (1, 2, 2, 1, 0, 1), "reflect"); F.pad(x, (1, 2, -1, 1, 0, 0), "replicate")
+        F.pad(x, (1, 2, 0, 0, 1, 1), "circular"); F.group_norm(x, 2, w, w); F.instance_norm(x)"""
+    check(text, VOLUME, resized=resized, w=WEIGHT)
+
+
+def test_resizes():
+    text = """F.interpolate(x, (3, 11, 8), mode="nearest-exact")
+        F.interpolate(x[0], scale_factor=1.1)
+        F.interpolate(x, scale_factor=2.0, mode="trilinear"); F.interpolate(x[0], 9, mode="bicubic")
+        F.interpolate(x[0, 0], 11, mode="linear", align_corners=True)"""
+    check(text, VOLUME)
+
+
+def test_a_resize_to_a_dynamic_size_rounds_as_pytorch_does():
+    text = "F.interpolate(x, scale_factor=0.7); F.interpolate(y, x.shape[2], mode='linear')"
+    check(text, torch.randn(2, 1, 10), backend="iree", resized=torch.randn(2, 1, 90))
+
+
+def test_max_pool1d_keeps_a_dynamic_length():
+    assert len(check("F.max_pool1d(x, 4)", torch.randn(2, 2, 12), resized=torch.randn(2, 2, 21)))
+
+
+def test_leftover_quantizes_and_dequantizes():
+    text = """q.quantize_per_tensor(x, 0.02, 128, 0, 255, torch.uint8)
+        q.quantize_per_tensor(x, 0.01, 3, -127, 127, torch.int8)
+        q.quantize_per_tensor.tensor(x, s[:1], z[:1], 0, 255, torch.uint8)
+        q.quantize_per_channel(x, s, z, 1, 0, 255, torch.uint8)
+        q.dequantize_per_tensor(y, 0.02, 130, 0, 255, torch.uint8)
+        q.dequantize_per_channel(y, s, z, 1, 0, 255, torch.uint8)
+        q.dequantize_per_channel(y, s.double(), None, 1, 0, 255, torch.uint8)"""
+    stored = torch.randint(0, 256, VOLUME.shape, dtype=torch.uint8)
+    check(text, VOLUME, stored, s=torch.linspace(0.01, 0.06, 4), z=torch.tensor([100, 128, 200, 3]))
+
+
+def test_a_reduction_over_the_spatial_axes_is_a_global_pool():
+    pools = "x.mean((2, 3, 4)); x.amax((-1, -2, -3), keepdim=True); y.flatten(2).max(2)[0]"
+    others = "x.mean((3, 4)); x.mean((1, 2, 3)); x[0, 0].log_softmax(2); x[0, 0].argmax(2)"
+    assert len(check(f"{pools}; {others}", VOLUME)) == 3
+
+
+def test_fx_leaves_a_mean_alone():
+    text = str(
+        fx.export_and_import(Expressions("x.mean((2, 3, 4))"), VOLUME, VOLUME, output_type="torch")
+    )
+    assert "torch.aten.sum" in text and "linalg" not in text
