@@ -195,19 +195,21 @@ def test_the_memory_format_is_kept_without_a_copy(shape):
 
 
 def test_the_memory_of_a_large_result_is_used_again_only_when_it_is_free(monkeypatch):
+    monkeypatch.setattr(large_results, "_kept", [])
     x = torch.randn(1, 8, 1024, 1025)
     compiled = torch_mlir_pooling.compile(torch.nn.MaxPool2d((1, 2), 1), x)
     wanted = torch.maximum(x[..., 1:], x[..., :-1])
-    view = compiled(x)[0].numpy()
-    address = view.ctypes.data
-    other = compiled(-x)
-    assert other.data_ptr() != address and np.array_equal(view, wanted[0])
-    del view
+    view, storage, array = compiled(x)[0], compiled(x).untyped_storage(), compiled(x).numpy()
+    address = view.data_ptr()
+    assert compiled(-x).data_ptr() not in (address, storage.data_ptr(), array.ctypes.data)
+    assert torch.equal(view, wanted[0]) and np.array_equal(array, wanted)
+    del view, array
     again = compiled(x)
     assert again.data_ptr() == address and torch.equal(again, wanted)
-    monkeypatch.setattr(large_results, "MOST_KEPT_BYTES", 0)
-    del again
-    assert not large_results._spare
+    for result in again, compiled(x), compiled(x):
+        assert torch.equal(result.resize_(2, 8, 1024, 1024)[:1], wanted)
+    compiled(x)
+    assert sum(kept.nbytes() for kept in large_results._kept) <= large_results.MOST_KEPT_BYTES
 
 
 def test_equal_work_shares_a_kernel():

@@ -1,25 +1,25 @@
-"""Memory for large results, which is used again once the tensor that held it is gone.
+"""Memory for large results, which is used again once nothing else holds it.
 
 malloc gives a large block back to the system as soon as it is freed. Faulting a new one in takes
 several times as long as pooling into it.
 """
 
 import math
-import mmap
-import weakref
+import sys
 from collections.abc import Sequence
 
-import numpy as np
 import torch
+
+from ..calling.writes import ForkSafeLock
+from .torch_internals import is_held_only_by_python
 
 # glibc keeps smaller blocks by itself.
 SMALLEST_BYTES = 32 * 2**20
 MOST_KEPT_BYTES = 256 * 2**20
 
-# Filling a block with pages at once is faster than a fault for each.
-_FLAGS = mmap.MAP_PRIVATE | mmap.MAP_POPULATE
-# By size, the oldest first. There is no lock, since the collector may add one at any moment.
-_spare: dict[int, mmap.mmap] = {}
+# The storages of the latest results, the oldest first.
+_kept: list[torch.UntypedStorage] = []
+_lock = ForkSafeLock()
 
 
 def is_large(shape: Sequence[int], dtype: torch.dtype) -> bool:
@@ -29,18 +29,23 @@ def is_large(shape: Sequence[int], dtype: torch.dtype) -> bool:
 def allocate_large(
     shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
 ) -> torch.Tensor:
-    """A tensor without gaps. Unlike one of PyTorch's own, its storage cannot be resized."""
+    """An ordinary tensor without gaps."""
     size = math.prod(shape) * dtype.itemsize
-    block = _spare.pop(size, None) or mmap.mmap(-1, size, flags=_FLAGS)
-    # The storage owns this array, and so it lives as long as any view of the tensor does.
-    loan = np.frombuffer(block, np.uint8)
-    weakref.finalize(loan, _keep, block)
-    storage = torch.from_numpy(loan).untyped_storage()
+    with _lock:
+        # Nothing else refers to the new storage, so it shows how many references a spare one has.
+        _kept.append(torch.UntypedStorage(0, device="cpu"))
+        *counts, unreferenced = map(sys.getrefcount, _kept)
+        _kept.pop()
+        spare = (n for n, count in enumerate(counts) if count == unreferenced)
+        found = next((n for n in spare if _can_serve(_kept[n], size)), None)
+        storage = torch.UntypedStorage(size, device="cpu") if found is None else _kept.pop(found)
+        _kept.append(storage)
+        while sum(kept.nbytes() for kept in _kept) > MOST_KEPT_BYTES:
+            del _kept[0]
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
 
 
-def _keep(block: mmap.mmap) -> None:
-    _spare[len(block)] = block
-    sizes = list(_spare)
-    while sum(sizes) > MOST_KEPT_BYTES:
-        _spare.pop(sizes.pop(0), None)
+def _can_serve(storage: torch.UntypedStorage, size: int) -> bool:
+    """Its last owner may have resized it, lent it to NumPy or sent it to another process."""
+    is_unchanged = storage.nbytes() == size and storage.resizable() and not storage.is_shared()
+    return is_unchanged and is_held_only_by_python(storage)

@@ -1,6 +1,6 @@
 """One pooling op of a graph, as a callable on tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from .calls import Call, as_tuple, aten_op, dtype_of
 from .fallbacks import Declined, note_fallback
 from .launch import Runner, Runners, bind
 from .operators import pool
-from .torch_internals import is_under_vmap, matcher_for, without_dispatch_modes
+from .torch_internals import is_under_vmap, without_dispatch_modes
 
 
 class NativeOp:
@@ -29,8 +29,6 @@ class NativeOp:
         self.strategy = strategy
         self.keeps_format = keeps_format
         self._runners = Runners()
-        # Most graphs only ever see one kind of tensor, which is recognised without making its key.
-        self._usual: tuple[Callable[[Any], bool], Runner] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Machine code cannot be copied, so a copy binds its kernels again."""
@@ -38,21 +36,14 @@ class NativeOp:
 
     def run(self, *values: Any) -> Sequence[torch.Tensor]:
         """The results for the call's run-time values, given in the order of their slots."""
-        if (usual := self._usual) and usual[0](values[0]):
-            return usual[1](values)
         try:
             key = plain_key(values)
-            return self._run_unusual(values) if key is None else self._run_plain(key, values)
+            if key is None:
+                return self._run_unusual(values)
+            return (self._runners.get(key) or self._bind(key, values))(values)
         except Declined as reason:
             note_fallback(f"torch.aten.{self.call.name}", reason, self.location)
         return self._run_in_pytorch(values)
-
-    def _run_plain(self, key: Any, values: Sequence[Any]) -> Sequence[torch.Tensor]:
-        if not (runner := self._runners.get(key)):
-            runner = self._bind(key, values)
-            if len(values) == 1 and not values[0].requires_grad:
-                self._usual = matcher_for(values[0]), runner
-        return runner(values)
 
     def _run_unusual(self, values: Sequence[Any]) -> Sequence[torch.Tensor]:
         values = admit(self.call.name, values)

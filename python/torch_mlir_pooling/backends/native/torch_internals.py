@@ -17,7 +17,7 @@ _keys_of_thread = _internal("_C._dispatch_tls_local_include_set")
 _any_autocast = _internal("_C._is_any_autocast_enabled")
 _transforms = _internal("_C._functorch.get_interpreter_stack")
 _VMAP = _internal("_C._functorch.TransformType.Vmap")
-_TensorGuards = _internal("_C._dynamo.guards.TensorGuards")
+_use_count = _internal("_C._storage_Use_Count")
 _jit_tracer = _internal("_C._get_tracing_state")
 _tracing_mode = _internal("_C._get_dispatch_mode")
 _TRACING_MODES = tuple(_internal("_C._TorchDispatchModeKey").__members__.values())
@@ -71,14 +71,9 @@ def is_thread_ordinary() -> bool:
     )
 
 
-def matcher_for(tensor: torch.Tensor) -> Callable[[Any], bool]:
-    """A quick test that the thread is ordinary and a value is in all respects like this tensor.
-
-    It is the guard that Dynamo puts on an input, and compares all but the tensor's storage.
-    """
-    sizes, strides = [list(tensor.shape)], [list(tensor.stride())]
-    check = _TensorGuards(tensor, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
-    return lambda value: is_thread_ordinary() and check(value)
+def is_held_only_by_python(storage: torch.UntypedStorage) -> bool:
+    """Whether no tensor lies in this storage."""
+    return bool(_use_count(storage._cdata) == 1)
 
 
 def is_tracing() -> bool:

@@ -24,7 +24,6 @@ _REMEMBERED_CALLS = 1024
 _tensor_key = operator.attrgetter(
     "__class__", "shape", "dtype", "is_cpu", "layout", "requires_grad"
 )
-_is_autocast_on = torch._C._is_any_autocast_enabled
 
 
 class CompiledModel:
@@ -40,26 +39,10 @@ class CompiledModel:
         self._lock = ForkSafeLock()
         # Checking a call takes longer than a small kernel, so calls that passed are remembered.
         self._runs: dict[Hashable, Run] = {}
-        self._shortcuts: dict[Hashable, Run] = {}
-        # These models take only tensors, and those tensors' keys settle how a call is run.
-        self._has_shortcuts = (
-            not variants.sensitivity.strides
-            and all(p.tree is None and not p.keyword_only for p in signature.parameters)
-            and all(slot.kind == "tensor" for slot in signature.inputs)
-        )
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        run = None
-        if self._shortcuts and not (named or _is_autocast_on()):
-            try:
-                # A `map` would be a noticeable part of a small kernel's call.
-                run = self._shortcuts[
-                    (_tensor_key(inputs[0]),) if len(inputs) == 1 else (*map(_tensor_key, inputs),)
-                ]
-            except (AttributeError, KeyError, RuntimeError, TypeError):
-                run = None
         try:
-            outputs = run(*inputs) if run else self._check_and_run(self._flatten(inputs, named))
+            outputs = self._check_and_run(self._flatten(inputs, named))
         except PoolingError:
             raise
         except (RuntimeError, IndexError) as error:
@@ -112,10 +95,7 @@ class CompiledModel:
         if run is None:
             if len(self._runs) >= _REMEMBERED_CALLS:
                 self._runs.clear()
-                self._shortcuts.clear()
             run = self._runs[(trace_key, *keys)] = self._prepare(trace_key, values)
-            if self._has_shortcuts and not _is_autocast_on():
-                self._shortcuts[tuple(keys)] = run
         return run(*values)
 
     def _prepare(self, trace_key: Hashable, values: Sequence[Any]) -> Run:
