@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -86,10 +85,9 @@ def test_a_wrong_pool_is_a_mismatch_even_if_the_output_is_right():
     subject = torch_subjects.subject(
         torch.export.export(nn.Sequential(nn.MaxPool2d(2), nn.Tanh()), (x,)), [x]
     )
-    output, pooled = subject.oracle()
-    result = comparison.run_and_compare(
-        replace(subject, oracle=lambda: [output, pooled + 0.1]), Options("native")
-    )
+    output, pooled = subject.oracle.run([x])
+    subject.oracle.run = subject.oracle.run_disturbed = lambda inputs: [output, pooled + 0.1]
+    result = comparison.run_and_compare(subject, Options("native"))
     assert result["status"] == "mismatch" and [o["matches"] for o in result["outputs"]] == [
         True,
         False,

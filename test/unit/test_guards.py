@@ -83,7 +83,7 @@ def test_ranges_and_relations_are_named_as_the_user_would(backend):
     ):
         with pytest.raises(InputError, match=message):
             call(*sizes)
-    signature = compiled._signature
+    signature = compiled._variants.signature
     assert Signature.from_json(json.loads(json.dumps(signature.to_json()))) == signature
 
 

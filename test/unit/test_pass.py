@@ -19,7 +19,7 @@ from torch_mlir_pooling import (
     UnsupportedPoolingError,
     lower_pooling,
 )
-from torch_mlir_pooling.drivers.compiled.building import build
+from torch_mlir_pooling.drivers.compiled.building import lower, to_executable
 from torch_mlir_pooling.drivers.compiled.options import Options
 
 HEAD = (cases.DATA / "videoresnet-avg-pool3d.mlir").read_text()
@@ -155,7 +155,8 @@ func.func @main(%x: !t, %k: !i, %s: !i, %p: !i) -> (!t, !t, !t) {
 
 @pytest.mark.parametrize("backend", ["refbackend", "iree"])
 def test_arguments_as_run_time_values(backend):
-    run, report = build(parse(RUN_TIME_ARGUMENTS), Options(backend))
+    report = lower(module := parse(RUN_TIME_ARGUMENTS), Options(backend))
+    run = to_executable(module, Options(backend))
     assert len(report) == 3
     x, functional = torch.randn(2, 3, 11, 14), torch.nn.functional
     for window, message in (

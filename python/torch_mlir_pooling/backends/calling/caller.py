@@ -1,11 +1,15 @@
 """Calling compiled code as its signature says."""
 
 import contextlib
+import secrets
+import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ...errors import ExecutionError
-from .checks import check_inputs
+from .checks import check_inputs, check_layouts
 from .operands import Executable, check_readable, is_tensor, to_array, to_operand, to_tensor
 from .signature import Signature
 from .trees import assemble
@@ -33,16 +37,22 @@ class Caller:
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         values = self.signature.flatten(inputs, named)
+        self.check(values)
+        outputs = self.run(values, as_tensors=any(map(is_tensor, values)))
+        return assemble(self.signature.output_tree, iter(outputs))
+
+    def check(self, values: Sequence[Any]) -> None:
         for slot, value in zip(self.signature.inputs, values, strict=True):
             if is_tensor(value):
                 check_readable(slot.name, value, self._device)
         check_inputs(self.signature, values)
-        outputs = self.run(values, as_tensors=any(map(is_tensor, values)))
-        return assemble(self.signature.output_tree, iter(outputs))
+        check_layouts(self.signature, values)
 
     def run(self, values: Sequence[Any], as_tensors: bool) -> list[Any]:
-        """The flat outputs for flat inputs that have passed `check_inputs`."""
+        """The flat outputs for flat inputs that have passed `check`."""
         with self._lock:
+            if self.signature.is_random:
+                self.state[-1] = _new_seed(as_tensors)
             return self._run([*values, *self.state], as_tensors)
 
     def _run(self, values: Sequence[Any], as_tensors: bool) -> list[Any]:
@@ -72,3 +82,10 @@ class Caller:
             if slot.is_written:
                 write_back(slot, value, next(results))
         return outputs
+
+
+def _new_seed(from_pytorch: bool) -> Any:
+    """A call with tensors follows `torch.manual_seed`."""
+    if from_pytorch:
+        return np.array(sys.modules["torch"].randint(2**63 - 1, (), device="cpu").item())
+    return np.array(secrets.randbits(63))

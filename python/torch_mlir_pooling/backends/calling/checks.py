@@ -14,7 +14,8 @@ _BOUNDS = {"==": "", "!=": "other than ", ">=": "at least ", "<=": "at most "}
 
 def check_inputs(signature: Signature, values: Sequence[Any]) -> None:
     """Check the types, sizes and guards of a call's flattened inputs."""
-    for slot, value in zip(signature.inputs, values, strict=True):
+    for position, slot in enumerate(signature.inputs):
+        value = values[position]
         if slot.kind == "tensor":
             _check_tensor(slot, value)
         elif slot.kind == "scalar":
@@ -30,6 +31,28 @@ def check_inputs(signature: Signature, values: Sequence[Any]) -> None:
             raise InputError(_complaint(guard, signature.inputs, values))
 
 
+def check_layouts(signature: Signature, values: Sequence[Any]) -> None:
+    """Check the strides of inputs that have passed `check_inputs`, where they matter."""
+    for layout in signature.layouts:
+        value, name = values[layout.input], signature.inputs[layout.input].name
+        wanted = [evaluate(stride, values) for stride in layout.strides]
+        if is_tensor(value):
+            found, offset = list(value.stride()), value.storage_offset()
+        else:
+            found, offset = [stride // value.itemsize for stride in value.strides], 0
+        triples = zip(value.shape, found, wanted, strict=True)
+        if 0 not in value.shape and any(size > 1 and a != b for size, a, b in triples):
+            raise InputError(
+                f"input {name} has the strides {found}, but the model observes them, and was "
+                f"compiled for {wanted}"
+            )
+        if layout.offset not in (None, offset):
+            raise InputError(
+                f"input {name} has the storage offset {offset}, but the model reads by address, "
+                f"and was compiled for {layout.offset}"
+            )
+
+
 def _check_tensor(slot: Slot, value: Any) -> None:
     if not (is_tensor(value) or is_array(value)):
         raise InputError(
@@ -38,10 +61,11 @@ def _check_tensor(slot: Slot, value: Any) -> None:
     if dtype_name(value) != slot.dtype:
         wanted = f"torch.{slot.dtype}" if is_tensor(value) else slot.dtype
         raise InputError(f"input {slot.name} has dtype {value.dtype}, but must have {wanted}")
-    if value.ndim != len(slot.shape):
+    shape = value.shape
+    if len(shape) != len(slot.shape):
         raise InputError(_shapes(slot, value))
-    for dimension, (size, found) in enumerate(zip(slot.shape, value.shape, strict=True)):
-        if size not in (None, found):
+    for dimension, size in enumerate(slot.shape):
+        if size is not None and size != shape[dimension]:
             raise InputError(f"{_shapes(slot, value)}: dimension {dimension} must be {size}")
 
 

@@ -38,12 +38,13 @@ def _name_of(dtype: Any) -> str:
 
 
 def check_readable(name: str, tensor: Any, device: str) -> None:
-    """Refuse a tensor whose elements do not lie in memory, on the CPU or on `device`."""
+    """Refuse a tensor whose elements do not lie in memory that code for IREE's `device` reads."""
     torch = sys.modules["torch"]
-    if not (tensor.is_cpu or tensor.device.type == device) or tensor.layout is not torch.strided:
+    takes_cuda = device == "cuda"
+    if not (tensor.is_cpu or (takes_cuda and tensor.is_cuda)) or tensor.layout is not torch.strided:
         raise InputError(
             f"input {name} is a {tensor.layout} tensor on {tensor.device}, "
-            f"but must be a dense one on {device}"
+            f"but must be a dense one on {'cpu or cuda' if takes_cuda else 'cpu'}"
         )
     if tensor.is_nested:
         raise InputError(f"input {name} is a nested tensor, but must be a dense one")

@@ -1,5 +1,6 @@
 """The description of a compiled program's inputs, outputs, guards and state."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -38,12 +39,22 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How an input must lie in memory, counted in elements, since the model can observe that."""
+
+    input: int
+    strides: Sequence[Expression]
+    offset: int | None = None
+
+
+@dataclass(frozen=True)
 class Signature:
     """How a compiled program is called.
 
     `state` lists the buffers that the program updates, and `guards` must all hold of the inputs.
     The compiled code takes the inputs that are not constants, and then the state. It returns the
     outputs that are not constants, and then the new value of each written input and of the state.
+    The state of a program that `is_random` ends with the seed of its generator.
     """
 
     parameters: Sequence[Parameter]
@@ -52,6 +63,17 @@ class Signature:
     output_tree: Tree = None
     guards: Sequence[Expression] = ()
     state: Sequence[Slot] = ()
+    layouts: Sequence[Layout] = ()
+    is_random: bool = False
+
+    @property
+    def buffers(self) -> Sequence[Slot]:
+        """The state that is the model's own."""
+        return self.state[:-1] if self.is_random else self.state
+
+    @functools.cached_property
+    def _positional_count(self) -> int:
+        return sum(not parameter.keyword_only for parameter in self.parameters)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -63,12 +85,20 @@ class Signature:
             for group in ("inputs", "outputs", "state")
         }
         parameters = [Parameter(**parameter) for parameter in data["parameters"]]
-        return cls(parameters, output_tree=data["output_tree"], guards=data["guards"], **slots)
+        return cls(
+            parameters,
+            output_tree=data["output_tree"],
+            guards=data["guards"],
+            layouts=[Layout(**layout) for layout in data.get("layouts", ())],
+            is_random=data.get("is_random", False),
+            **slots,
+        )
 
     def bind(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """A call's arguments, in the order of `parameters`."""
-        names = [parameter.name for parameter in self.parameters]
-        most = sum(not parameter.keyword_only for parameter in self.parameters)
+        if not named and len(positional) == len(self.parameters) == self._positional_count:
+            return list(positional)
+        names, most = [parameter.name for parameter in self.parameters], self._positional_count
         if len(positional) > most or set(named) != set(names[len(positional) :]):
             given = ", ".join([f"{len(positional)} by position", *named])
             raise InputError(

@@ -16,16 +16,16 @@ from .signature import Slot
 
 
 class ForkSafeLock:
-    """A lock that lets one call at a time do something, such as update a program's state.
+    """A lock that lets one thread at a time do something, such as update a program's state.
 
     A copy gets a lock of its own. So does a forked child, where nobody would release the parent's.
     """
 
     def __init__(self) -> None:
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: dict[int, threading.RLock] = {}
 
     def __enter__(self) -> None:
-        self._locks.setdefault(os.getpid(), threading.Lock()).acquire()
+        self._locks.setdefault(os.getpid(), threading.RLock()).acquire()
 
     def __exit__(self, *failure: object) -> None:
         self._locks[os.getpid()].release()

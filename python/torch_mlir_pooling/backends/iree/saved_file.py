@@ -22,6 +22,7 @@ from ..calling.signature import Signature
 from ..files import as_path, replacing
 from .platforms import Platform
 from .runtime import Program
+from .workers import check_threads
 
 FORMAT_VERSION = 1
 MANIFEST = "torch-mlir-pooling.json"
@@ -44,12 +45,16 @@ def save(model: Caller, path: str | os.PathLike[str]) -> None:
             archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)
 
 
-def load(path: str | os.PathLike[str]) -> Caller:
+def load(
+    path: str | os.PathLike[str], *, device: str | None = None, threads: int | None = None
+) -> Caller:
     """The model that `save` or `torch-mlir-pooling compile` wrote to `path`.
 
     It takes the model's own arguments, and checks them. NumPy arrays give arrays, and tensors give
-    tensors. The file holds machine code, so load only one that you trust.
+    tensors. `device`, if given, must be the one that it was compiled for, and `threads` limits the
+    workers on a CPU. The file holds machine code, so load only one that you trust.
     """
+    check_threads(threads)
     path = as_path(path)
     try:
         with open(path, "rb") as file:
@@ -57,6 +62,11 @@ def load(path: str | os.PathLike[str]) -> Caller:
             if head[_FIRST_MEMBER_AT:] != _FIRST_MEMBER:
                 raise InputError("it is not a .vmfb file that torch-mlir-pooling saved")
             program, signature, state = _parse(head + file.read())
+        if device not in (None, program.platform.device):
+            raise InputError(
+                f'it was compiled for device="{program.platform.device}", but device is {device!r}'
+            )
+        program.threads = threads
         program.session()
     except OSError as error:
         raise InputError(f"cannot load '{path}': {error.strerror}") from None

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ...backends.iree.machine import DEFAULT_CUDA_ARCH, DEVICES
+from ...backends.iree.machine import DEFAULT_CUDA_ARCH, DEFAULT_VULKAN_TARGET, DEVICES
+from ...planner.targets.target import TARGET_NAMES
 from ..compiled.options import BACKENDS
 
 EXIT_STATUS = {
@@ -28,6 +29,7 @@ examples:
   torch-mlir-pooling check model.pt2 --backend native
   torch-mlir-pooling check model.onnx --backend iree --input-shape 1x3x224x224
   torch-mlir-pooling compile model.pt2 -o model.vmfb --cpu x86-64-v3
+  torch-mlir-pooling check model.pt2 --compiled model.vmfb
   torch-mlir-pooling compile model.onnx -o model.vmfb --triple aarch64-linux-gnu
 
 exit status:
@@ -48,6 +50,9 @@ class Request:
     triple: str | None = None
     cpu: str | None = None
     cuda_arch: str | None = None
+    vulkan_target: str | None = None
+    compiled: str | None = None
+    target: str | None = None
     emit: Literal["vmfb", "linalg", "torch"] = "vmfb"
     output: str = "-"
     json: bool = False
@@ -74,12 +79,15 @@ def parse(argv: Sequence[str]) -> Request:
         _add_common(command, files)
         return command
 
-    explain = add("explain", "list each pooling op with its strategy", ".pt2, .onnx or .mlir")
+    explain = add(
+        "explain", "list each pooling op and convolution with its strategy", ".pt2, .onnx or .mlir"
+    )
     explain.add_argument("--backend", choices=BACKENDS, help="default: the pass's own linalg")
     _add_machine(explain)
 
     check = add("check", "compile, run and compare with eager or ONNX Runtime", ".pt2 or .onnx")
     check.add_argument("--backend", choices=BACKENDS, help="default: native, or iree for ONNX")
+    check.add_argument("--compiled", metavar="FILE", help="check this .vmfb, and compile nothing")
 
     build = add("compile", "compile to a file that stock IREE runs", ".pt2 or .onnx")
     build.add_argument(
@@ -90,6 +98,11 @@ def parse(argv: Sequence[str]) -> Request:
         choices=("vmfb", "linalg", "torch"),
         default="vmfb",
         help="IREE's module (the default), or the MLIR of an earlier stage",
+    )
+    build.add_argument(
+        "--target",
+        choices=TARGET_NAMES,
+        help="what --emit is for: cpu and gpu give portable MLIR; default: IREE on the machine",
     )
     build.add_argument("--backend", choices=("iree",), help="the only one that can be saved")
     build.add_argument(
@@ -125,6 +138,11 @@ def _add_machine(command: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--cuda-arch", metavar="ARCH", help=f"for --device cuda; default: {DEFAULT_CUDA_ARCH}"
+    )
+    group.add_argument(
+        "--vulkan-target",
+        metavar="GPU",
+        help=f"for --device vulkan, such as rdna3 or ampere; default: {DEFAULT_VULKAN_TARGET}",
     )
 
 

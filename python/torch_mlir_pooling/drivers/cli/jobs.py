@@ -1,7 +1,7 @@
 """What the commands do, in the child process."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+import importlib
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,33 +9,42 @@ from torch_mlir import ir
 
 from ...backends.files import replacing
 from ...errors import InputError
+from ...passes.job import Job
 from ...passes.mlir.traversal import find_ops
-from ...passes.pipeline import StageHook
-from ...passes.standalone import lower_pooling
-from ...report import Entry
+from ...passes.pipeline import StageHook, lower
+from ...planner.targets.target import as_target
+from ...report import Report
 from ..compiled.entry import compile_with, emit_ir
-from ..compiled.options import Options
+from ..compiled.options import MACHINE_KEYWORDS, Options
 from ..mlir_files import read_module
+from ..verification.oracle import NoAnswerError
+from ..verification.trials import Verdict
 from .arguments import Request
-from .comparison import run_and_compare
+from .comparison import compare_file, run_and_compare
 from .models import kind_of
 
 
 def explain(request: Request, stage: StageHook) -> dict[str, Any]:
     kind = kind_of(request.model)
-    names_machine = request.device != "cpu" or request.triple or request.cpu or request.cuda_arch
-    # The reference backend runs the pass's own linalg.
+    names_machine = request.device != "cpu" or any(getattr(request, w) for w in MACHINE_KEYWORDS)
     options = _options(request, "iree" if names_machine else "refbackend", stage)
     if options.backend == "native":
         if kind in ("onnx", "mlir"):
             raise InputError(
                 f"the native backend takes PyTorch models, but '{request.model}' is not one"
             )
-        return _success(compile_with(options, _load(request, stage)).report.entries)
-    module = _import(request, stage)
-    with stage("lower pooling", module):
-        report = lower_pooling(module, strategy=options.strategy, target=options.pooling_target)
-    return _success(report.entries)
+        return _success(compile_with(options, _load(request, stage)).report)
+    # With no backend named, this is the bare pass, which touches only pooling.
+    is_whole = bool(request.backend or names_machine)
+    job = Job(
+        _import(request, stage),
+        as_target(options.pooling_target),
+        options.strategy,
+        strict=False,
+        legalizes=is_whole,
+        rewrites_convolutions=is_whole,
+    )
+    return _success(lower(job, "emitted", stage))
 
 
 def check(request: Request, stage: StageHook) -> dict[str, Any]:
@@ -44,6 +53,8 @@ def check(request: Request, stage: StageHook) -> dict[str, Any]:
         raise InputError(
             f"'{request.model}' has no oracle to be compared with: a .mlir file is for explain"
         )
+    if request.compiled is not None:
+        return _check_file(request, request.compiled, stage)
     needs_iree = kind == "onnx" or request.device != "cpu"
     options = _options(request, "iree" if needs_iree else "native", stage)
     if options.backend == "iree":
@@ -51,15 +62,10 @@ def check(request: Request, stage: StageHook) -> dict[str, Any]:
 
         open_device(options.device)
     with stage("load", None):
-        if kind == "onnx":
-            from . import onnx_subjects
-
-            subject = onnx_subjects.subject(request.model, request.input_shape)
-        else:
-            from . import torch_subjects
-
-            program, inputs = torch_subjects.load(request.model, request.input_shape)
-            subject = torch_subjects.subject(program, inputs)
+        try:
+            subject = _subjects(request).subject_named(request.model, request.input_shape)
+        except NoAnswerError as error:
+            raise InputError(str(Verdict(obstacle=str(error)))) from None
     return run_and_compare(subject, options) | {"backend": options.backend}
 
 
@@ -70,7 +76,13 @@ def compile(request: Request, product: Path, stage: StageHook) -> dict[str, Any]
             "give MLIR to torch-mlir-pooling-opt, and the result to iree-compile"
         )
     options = _options(request, "iree", stage)
-    platform = str(options.machine.platform)
+    if request.target and request.emit == "vmfb":
+        raise InputError(f"--target is {request.target}, but that needs --emit linalg or torch")
+    if request.target == "iree-cpu" and request.device != "cpu":
+        raise InputError(f"--target is iree-cpu, but --device is {request.device}")
+    if is_portable := request.target in ("cpu", "gpu"):
+        options = replace(options, target=request.target)
+    platform = f"any {request.target}" if is_portable else str(options.machine.platform)
     model = _load(request, stage)
     if request.emit == "vmfb":
         compiled = compile_with(options, model)
@@ -81,7 +93,20 @@ def compile(request: Request, product: Path, stage: StageHook) -> dict[str, Any]
         module, report = emit_ir(options, model, request.emit)
         with stage("save", None):
             _write_mlir(module, product)
-    return _success(report.entries) | {"platform": platform}
+    return _success(report) | {"platform": platform, "verification": report.verification}
+
+
+def _check_file(request: Request, path: str, stage: StageHook) -> dict[str, Any]:
+    from ...backends.iree.saved_file import load
+
+    if request.backend not in (None, "iree") or request.strategy:
+        raise InputError("--compiled is given, but --backend and --strategy are for compiling")
+    with stage("load", None):
+        model = load(path, device=None if request.device == "cpu" else request.device)
+    with stage("run", None):
+        oracle_for = _subjects(request).oracle_for
+        result = compare_file(model, lambda: oracle_for(request.model, request.input_shape, model))
+    return result | {"compiled": path}
 
 
 def _options(request: Request, default_backend: str, stage: StageHook) -> Options:
@@ -90,27 +115,29 @@ def _options(request: Request, default_backend: str, stage: StageHook) -> Option
         request.device,
         request.strategy,
         stage,
-        triple=request.triple,
-        cpu=request.cpu,
-        cuda_arch=request.cuda_arch,
         verify=request.verify,
+        **{word: getattr(request, word) for word in MACHINE_KEYWORDS},
     )
 
 
-def _success(entries: Iterable[Entry]) -> dict[str, Any]:
-    return {"status": "ok", "ops": list(map(asdict, entries))}
+def _success(report: Report) -> dict[str, Any]:
+    return {
+        "status": "ok",
+        "ops": list(map(asdict, report.entries)),
+        "convolutions": list(map(asdict, report.convolutions)),
+    }
+
+
+def _subjects(request: Request) -> Any:
+    """The module for the model's kind. Each needs an extra of its own."""
+    name = "onnx_subjects" if kind_of(request.model) == "onnx" else "torch_subjects"
+    return importlib.import_module(f"{__package__}.{name}")
 
 
 def _load(request: Request, stage: StageHook) -> Any:
     """The PyTorch or ONNX model, fixed to the input shapes if any are given."""
     with stage("load", None):
-        if kind_of(request.model) == "onnx":
-            from . import onnx_subjects
-
-            return onnx_subjects.to_compile(request.model, request.input_shape)
-        from . import torch_subjects
-
-        return torch_subjects.to_compile(request.model, request.input_shape)
+        return _subjects(request).to_compile(request.model, request.input_shape)
 
 
 def _import(request: Request, stage: StageHook) -> ir.Module:

@@ -80,4 +80,4 @@ def _show(request: Request, result: dict[str, Any]) -> None:
     elif request.command == "check":
         print(summaries.verdict(result))
     else:
-        print(summaries.explanation(result["ops"]))
+        print(summaries.explanation(result))

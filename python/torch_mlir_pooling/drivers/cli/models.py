@@ -1,14 +1,15 @@
-"""The models that the command line names, with inputs for them and an oracle."""
+"""The models that the command line names, with an oracle for them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
+from ..verification.oracle import Oracle
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,8 @@ class Subject:
     """
 
     model: Any
-    inputs: Sequence[Any]
     labels: Sequence[str]
-    oracle_name: str
-    oracle: Callable[[], Sequence[Any]]
-    # For each output, its quantization step, or 0.
-    steps: Sequence[float] = ()
+    oracle: Oracle
 
 
 def concrete_shapes(

@@ -10,26 +10,32 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headings, *rows))
 
 
-def explanation(ops: Sequence[dict[str, Any]]) -> str:
-    headings = ["op", "location", "input", "output", "window", "divisor", "strategy", "why"]
+def explanation(result: dict[str, Any]) -> str:
+    pools = _entries(result["ops"], ["input", "output", "window", "divisor"], "strategy")
+    convolutions = _entries(result["convolutions"], ["input", "output", "window"], "kernel")
+    return f"{pools or 'no pooling ops'}\n\n{convolutions}".rstrip()
+
+
+def _entries(ops: Sequence[dict[str, Any]], columns: Sequence[str], choice: str) -> str:
     rows = [
         [
             op["op"],
             PurePath(op["location"]).name,
-            *(op[column] for column in headings[2:6]),
+            *(op[column] for column in columns),
             op["strategy"] or "not lowered",
             op["reason"] + (f"; fused with {', '.join(op['fused'])}" if op["fused"] else ""),
         ]
         for op in ops
     ]
-    return _table(headings, rows) if rows else "no pooling ops"
+    return _table(["op", "location", *columns, choice, "why"], rows) if rows else ""
 
 
 def verdict(result: dict[str, Any]) -> str:
-    ops = [[op["op"], op["input"], op["window"], op["strategy"]] for op in result["ops"]]
+    ops = [[op["op"], op["input"], op["window"], op["strategy"]] for op in result.get("ops", ())]
     errors = [
         [
             output["name"],
+            output["input_shapes"],
             "shape or NaN differs" if output["error"] is None else f"{output['error']:.2e}",
             f"{output['allowed']:.2e}",
             "ok" if output["matches"] else "MISMATCH",
@@ -37,19 +43,26 @@ def verdict(result: dict[str, Any]) -> str:
         for output in result["outputs"]
     ]
     stages = [[name, f"{seconds:.2f} s"] for name, seconds in result["stages"].items()]
-    agrees = "agrees with" if result["status"] == "ok" else "DIFFERS from"
+    if "compiled" in result:
+        subject = f"'{result['compiled']}'"
+    else:
+        subject = f"{len(ops)} pooling ops lowered, and {result['backend']}"
+    if result["status"] == "ok":
+        outcome = f"agrees with {result['oracle']}"
+    else:
+        outcome = f"DIFFERS from {result['oracle']}: {result['verification']}"
     sections = [
         _table(["op", "input", "window", "strategy"], ops),
-        _table(["tensor", "largest error", "allowed", ""], errors),
+        _table(["tensor", "input shapes", "largest error", "allowed", ""], errors),
         _table(["stage", "time"], stages),
-        f"{result['status']}: {len(ops)} pooling ops lowered, "
-        f"and {result['backend']} {agrees} {result['oracle']}",
+        f"{result['status']}: {subject} {outcome}",
     ]
     return "\n\n".join(sections[not ops :])
 
 
 def receipt(result: dict[str, Any]) -> str:
     return (
+        f"{result['verification']}\n"
         f"ok: {len(result['ops'])} pooling ops lowered, and {result['bytes']:,} bytes written to "
         f"'{result['output']}' for {result['platform']}"
     )

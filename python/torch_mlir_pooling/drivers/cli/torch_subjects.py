@@ -1,6 +1,5 @@
 """PyTorch models as subjects of the commands."""
 
-import logging
 import operator
 import warnings
 from collections.abc import Sequence
@@ -11,14 +10,17 @@ from ...extras import require
 require("torch", "reading a PyTorch model")
 
 import torch
-import torch.ao.quantization.fx._decomposed  # registers ops that a saved program may hold
 import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 
+from ...backends.calling.caller import Caller
+from ...backends.calling.operands import to_operand, to_tensor
 from ...errors import InputError
 from ...importers.pytorch.exported import export
 from ...importers.pytorch.fx_graphs import pooling_name, restore_global_pooling
+from ...importers.pytorch.program_files import read_program
+from ..verification.eager import Eager, examples_of
 from .models import Subject, concrete_shapes, kind_of
 
 
@@ -33,14 +35,14 @@ def load(model: str, shapes: Sequence[Sequence[int]]) -> tuple[ExportedProgram, 
             )
         inputs = [_random_tensor(shape, torch.float32) for shape in shapes]
         return export(network, inputs, None), inputs
-    program = _read(model)
+    program = read_program(model)
     return program, _inputs_for(program, shapes)
 
 
 def to_compile(model: str, shapes: Sequence[Sequence[int]]) -> ExportedProgram:
     """The program that MODEL names. Its dynamic sizes stay so, unless `shapes` fixes them."""
     if kind_of(model) == "pt2" and not shapes:
-        return _read(model)
+        return read_program(model)
     program, inputs = load(model, shapes)
     if not program.range_constraints:
         return program
@@ -49,30 +51,6 @@ def to_compile(model: str, shapes: Sequence[Sequence[int]]) -> ExportedProgram:
         return torch.export.export(program.module(), positional, named)
     except Exception as error:
         raise InputError(f"'{model}' was not exported for this --input-shape: {error}") from None
-
-
-def _read(path: str) -> ExportedProgram:
-    # PyTorch logs the real cause with a traceback, and then raises an error that only points there.
-    causes: list[BaseException | None] = []
-
-    def keep_cause(record: logging.LogRecord) -> bool:
-        if record.exc_info:
-            causes.append(record.exc_info[1])
-        return not record.exc_info
-
-    logger = logging.getLogger("torch.export")
-    logger.addFilter(keep_cause)
-    try:
-        return torch.export.load(path)
-    except Exception as error:
-        cause = causes[0] if causes else error
-        while cause and cause.__cause__:
-            cause = cause.__cause__
-        raise InputError(
-            f"cannot load '{path}' as a program saved by torch.export.save: {cause}"
-        ) from None
-    finally:
-        logger.removeFilter(keep_cause)
 
 
 def _random_tensor(shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
@@ -129,13 +107,24 @@ def subject(program: ExportedProgram, inputs: Sequence[Any]) -> Subject:
     call.out_spec = pytree.tree_structure((0,) * (len(labels) + len(pools)))
     program.example_inputs = (tuple(inputs), {})
 
-    def eager() -> list[Any]:
-        with torch.no_grad():
-            return list(
-                program.module()(*pytree.tree_map_only(torch.Tensor, torch.clone, tuple(inputs)))
-            )
+    names = labels + [node.name for node in pools]
+    return Subject(program, names, Eager(program, program, inputs))
 
-    return Subject(program, inputs, labels + [node.name for node in pools], "eager", eager)
+
+def subject_named(model: str, shapes: Sequence[Sequence[int]]) -> Subject:
+    return subject(*load(model, shapes))
+
+
+def oracle_for(model: str, shapes: Sequence[Sequence[int]], compiled: Caller) -> Eager:
+    """The program that MODEL names, starting from the state of its compiled file."""
+    if kind_of(model) == "pt2" and not shapes:
+        program = read_program(model)
+        inputs = examples_of(program)
+    else:
+        program, inputs = load(model, shapes)
+    pairs = zip(compiled.signature.buffers, compiled.state, strict=False)
+    state = {slot.name: to_tensor(to_operand(value), slot.dtype, "cpu") for slot, value in pairs}
+    return Eager(program, program, inputs, compiled.signature, state)
 
 
 def _pooled_values(node: torch.fx.Node) -> torch.fx.Node | None:

@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...extras import require
 from ...passes.pipeline import Form
 from ...report import Report
-from .building import lower
+from .building import emit
 from .options import Options
 
 
@@ -30,71 +30,83 @@ def compile(
     dynamic_shapes: Any = None,
     device: str = "cpu",
     strategy: str | None = None,
+    verify: bool = True,
+    threads: int | None = None,
     triple: str | None = None,
     cpu: str | None = None,
     cuda_arch: str | None = None,
-    verify: bool = True,
+    vulkan_target: str | None = None,
 ) -> Compiled:
     """Compile `model` for inference, with our pooling.
 
-    `model` is an `nn.Module` with example inputs, an `ExportedProgram`, an ONNX `ModelProto` or the
-    path of an ONNX file. `backend` is "native", "iree" or "refbackend". `dynamic_shapes` is as in
-    `torch.export.export`. `strategy` forces one of the backend's strategies wherever it applies.
-    The result's `report` lists the ops lowered.
+    `model` is an `nn.Module` with example inputs, an `ExportedProgram`, an ONNX `ModelProto`, or
+    the path of a `.pt2` or ONNX file. `backend` is "native", "iree" or "refbackend".
+    `dynamic_shapes` is as in `torch.export.export`. `strategy` forces one of the backend's
+    strategies wherever it applies. Unless `verify` is false, "iree" and "refbackend" compare what
+    they have built with eager PyTorch or ONNX Runtime. The result's `report` lists the ops lowered.
 
-    The rest is for "iree" alone. `device` may be "cuda". `triple` and `cpu`, or `cuda_arch`, name
-    a machine other than this one to compile for. The result's `save(path)` writes a `.vmfb` file.
+    The rest is for "iree" alone. `threads` limits its workers. `device` may be "cuda" or "vulkan".
+    `triple` and `cpu`, `cuda_arch` or `vulkan_target` name a machine other than this one to compile
+    for. The result's `save(path)` writes a `.vmfb` file.
     """
     options = Options(
-        backend, device, strategy, triple=triple, cpu=cpu, cuda_arch=cuda_arch, verify=verify
+        backend,
+        device,
+        strategy,
+        triple=triple,
+        cpu=cpu,
+        cuda_arch=cuda_arch,
+        vulkan_target=vulkan_target,
+        threads=threads,
+        verify=verify,
     )
     if backend == "iree" and not options.machine.is_elsewhere:
         from ...backends.iree.runtime import open_device
 
         # A missing GPU is better known before the model is compiled than after.
-        open_device(device)
+        open_device(device, threads)
     return compile_with(options, model, example_inputs, dynamic_shapes)
 
 
 def compile_with(
     options: Options, model: Any, example_inputs: Sequence[Any] = (), dynamic_shapes: Any = None
 ) -> Compiled:
-    if _is_onnx(model, options, dynamic_shapes):
+    if _is_onnx(model):
+        if options.backend == "native":
+            raise InputError(
+                'an ONNX model needs backend="iree" or "refbackend": '
+                '"native" leaves the other ops to PyTorch'
+            )
+        if dynamic_shapes is not None:
+            raise InputError("dynamic_shapes is given, but an ONNX model declares its own shapes")
+        require("onnx", "compiling an ONNX model")
         from .onnx_model import CompiledOnnx
 
-        return CompiledOnnx(model, options)
+        return CompiledOnnx(model, example_inputs, options)
+    require("torch", "compiling a PyTorch model")
+    from ...importers.pytorch.program_files import read_program
     from .recompiling import Variants
     from .torch_model import CompiledModel
 
-    return CompiledModel(Variants(model, example_inputs, dynamic_shapes, options), options)
+    model = read_program(model) if isinstance(model, str | os.PathLike) else model
+    return CompiledModel(Variants(model, example_inputs, dynamic_shapes, options))
 
 
 def emit_ir(options: Options, model: Any, form: Form) -> tuple[ir.Module, Report]:
     """Stop short of the backend, for an `ExportedProgram` or an ONNX model. The entry is `main`."""
-    if _is_onnx(model, options):
+    if _is_onnx(model):
         from .onnx_model import import_onnx
 
-        module, _ = import_onnx(model, options)
+        imported = import_onnx(model, (), options)
     else:
-        from ...importers.pytorch.flat_program import FlatProgram
-        from .variants import import_program
+        from .variants import export, import_program
 
-        module, _ = import_program(model, FlatProgram(model), {}, options)
-    ir.SymbolTable.set_symbol_name(entry_function(module), "main")
-    return module, lower(module, options, form)
+        imported = import_program(export(model, (), {}, None, options), {}, options)
+    ir.SymbolTable.set_symbol_name(entry_function(imported.module), "main")
+    return imported.module, emit(imported, options, form)
 
 
-def _is_onnx(model: Any, options: Options, dynamic_shapes: Any = None) -> bool:
-    """Tell ONNX from PyTorch, and check that the model's kind can be compiled here and so."""
-    if not (isinstance(model, str | os.PathLike) or type(model).__name__ == "ModelProto"):
-        require("torch", "compiling a PyTorch model")
-        return False
-    if options.backend == "native":
-        raise InputError(
-            'an ONNX model needs backend="iree" or "refbackend": '
-            '"native" leaves the other ops to PyTorch'
-        )
-    if dynamic_shapes is not None:
-        raise InputError("dynamic_shapes is given, but an ONNX model declares its own shapes")
-    require("onnx", "compiling an ONNX model")
-    return True
+def _is_onnx(model: Any) -> bool:
+    if isinstance(model, str | os.PathLike):
+        return not os.fsdecode(model).lower().endswith(".pt2")
+    return type(model).__name__ == "ModelProto"

@@ -1,4 +1,4 @@
-"""What export assumed about dynamic sizes, as the expressions of `interface.expressions`.
+"""What export assumed about dynamic sizes, as the expressions of `calling.expressions`.
 
 PyTorch keeps these assumptions in three places: the inputs' symbolic sizes with their ranges, the
 Python text of its guards, which alone survives saving, and the environment of its symbols.
@@ -84,6 +84,8 @@ def excludes_unit_size(guard: Expression) -> bool:
     match guard:
         case ["!=", ["%", *_], _]:
             return False
+        case ["or", *parts]:
+            return all(map(excludes_unit_size, parts))
         case [">" | "!=", _, 0 | 1] | ["<" | "!=", 0 | 1, _]:
             return True
     return False

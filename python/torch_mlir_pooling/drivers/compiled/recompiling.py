@@ -1,58 +1,65 @@
 """Choosing the variant of a model that serves a call, and compiling one if none does."""
 
-import contextlib
 import copy
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
+import torch.utils._pytree as pytree
 from torch.export import Dim, ExportedProgram, ShapesCollection
 
 from ...backends.calling.checks import check_inputs
 from ...backends.calling.writes import ForkSafeLock
 from ...errors import InputError
-from ...importers.pytorch.flat_program import FlatProgram
-from ...importers.pytorch.symbolic_sizes import example_size
-from ...importers.pytorch.tracing import trace
+from ...importers.pytorch.attributes import Watch
+from ..verification.eager import stand_in_for, traced_inputs
 from .guards import excludes_unit_size
 from .options import Options
-from .trace_key import Sensitivity
-from .variants import Variant, compile_variant
+from .torch_signature import argument_specs
+from .variants import Variant, compile_variant, export
+from .weights import Weights
 
 _REMEMBERED_VARIANTS = 16
 # `torch.export` changes the model and PyTorch's globals while it runs, so calls must not overlap.
-_tracing = ForkSafeLock()
+tracing_lock = ForkSafeLock()
 
 
 class Variants:
-    """A model, compiled for its examples and later for calls that the first trace does not serve.
+    """A model as its `watch` found it, compiled for its examples and for calls unlike those.
 
     All the variants run with the one set of `weights`, so they share the model's state.
     """
 
     def __init__(
-        self, model: Any, example_inputs: Sequence[Any], dynamic_shapes: Any, options: Options
+        self,
+        model: Any,
+        examples: Sequence[Any],
+        dynamic_shapes: Any,
+        options: Options,
+        weights: Weights | None = None,
     ) -> None:
-        with options.stage("export", None):
-            traced = trace(model, example_inputs, dynamic_shapes)
-            flat = FlatProgram(traced.program)
-        self.program = traced.program
-        self.weights = _named_weights(flat)
-        self.sensitivity = Sensitivity(
-            strides=traced.asks_for_strides or flat.aliases.depends_on_strides,
-            offsets=flat.aliases.reads_addresses,
-            unit_sizes=traced.assumes_no_unit_sizes,
-        )
-        trace_key = self.sensitivity.trace_key(list(map(_example_of, flat.inputs)))
-        self.first = compile_variant(self.program, flat, self.weights, options)
+        with tracing_lock:
+            exported = export(model, examples, {}, dynamic_shapes, options)
+            self.watch = Watch(model, exported.trace.settings)
+            freezes = options.backend != "native"
+            self.weights = (weights or Weights()).following(exported.flat, freezes)
+        self.options = options
+        self.first = compile_variant(exported, self.weights, options)
         # A module can be traced again for the sizes that these guards turn away.
         guards = self.first.signature.guards
-        kept = guards if model is self.program else [g for g in guards if not excludes_unit_size(g)]
-        self.signature = replace(self.first.signature, guards=kept)
-        self._model, self._options = model, options
-        self._training = _training_flags(model)
-        self._compiled: tuple[tuple[Hashable, Variant], ...] = ((trace_key, self.first),)
+        if not isinstance(model, ExportedProgram):
+            guards = [guard for guard in guards if not excludes_unit_size(guard)]
+        self.signature = replace(self.first.signature, guards=guards)
+        self._model, self._dynamic_shapes, self._trace = model, dynamic_shapes, exported.trace
+        self._examples = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, tuple(examples))
+        self._sensitivity = exported.sensitivity
+        self._argument_trees = argument_specs(exported.trace.program)
+        self._is_flat = all(parameter.tree is None for parameter in self.signature.parameters)
+        stand_ins = list(map(stand_in_for, traced_inputs(exported.trace.program)))
+        self._compiled: tuple[tuple[Hashable, Variant], ...] = (
+            (self._sensitivity.trace_key(stand_ins), self.first),
+        )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Variants":
         """The copy has weights of its own, and shares the compiled code."""
@@ -60,75 +67,86 @@ class Variants:
         twin.weights = copy.deepcopy(self.weights, memo)
         return twin
 
-    def serving(self, trace_key: Hashable, inputs: Sequence[Any]) -> Variant:
-        """A variant for flat inputs that `signature` accepts."""
+    def adapted(self, latest: "Variants") -> "Variants | None":
+        """These variants with the model's present tensors, unless it differs in more than those."""
+        replacements = self.watch.replaced_tensors()
+        traced = set(map(id, self.weights.of_model.values()))
+        if replacements is None or not replacements.keys() <= traced:
+            return None
+        # Compiled code holds the buffers that it does not write, and others may have since.
+        if self is not latest and latest.weights.written and self.options.backend != "native":
+            return None
+        for name in self._trace.assigned_buffers:
+            # The program writes to this buffer, where eager would leave the owner's tensor alone.
+            if (old := id(self.weights.of_model.get(name))) in replacements:
+                replacements[old] = self._assign(name, replacements[old].detach().clone())
+        adapted = copy.copy(self)
+        adapted.weights = self.weights.with_replacements(replacements)
+        adapted.watch = Watch(self._model, self._trace.settings)
+        return adapted
+
+    def traced_again(self) -> "Variants":
+        """The variants of the model as it is now."""
+        arguments = self._model, self._examples, self._dynamic_shapes, self.options
+        return Variants(*arguments, self.weights)
+
+    def flatten(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        arguments = self.signature.bind(inputs, named)
+        if self._is_flat:
+            return arguments
+        values = []
+        for argument, tree, parameter in zip(
+            arguments, self._argument_trees, self.signature.parameters, strict=True
+        ):
+            try:
+                values += tree.flatten_up_to(argument)
+            except (ValueError, TypeError):
+                raise InputError(
+                    f"input {parameter.name} must be arranged as the examples were: "
+                    f"{pytree.treespec_pprint(tree)}"
+                ) from None
+        return values
+
+    def serving(self, inputs: Sequence[Any]) -> Variant:
+        """A variant for these flat inputs, if `signature` accepts them."""
+        trace_key = self._sensitivity.trace_key(inputs)
         if variant := self._known(trace_key, inputs):
             return variant
-        with _tracing:
+        check_inputs(self.signature, inputs)
+        with tracing_lock:
             return self._known(trace_key, inputs) or self._compile(trace_key, inputs)
 
     def _known(self, trace_key: Hashable, inputs: Sequence[Any]) -> Variant | None:
         for served, variant in self._compiled:
-            with contextlib.suppress(InputError):
-                if served == trace_key:
+            if served == trace_key:
+                try:
                     check_inputs(variant.signature, inputs)
-                    return variant
+                except InputError:
+                    continue
+                return variant
         return None
 
     def _compile(self, trace_key: Hashable, inputs: Sequence[Any]) -> Variant:
-        program = self._trace_again(inputs)
-        variant = compile_variant(program, FlatProgram(program), self.weights, self._options)
-        first, *later = self._compiled
-        self._compiled = (first, *later[-_REMEMBERED_VARIANTS:], (trace_key, variant))
-        return variant
-
-    def _trace_again(self, inputs: Sequence[Any]) -> ExportedProgram:
         examples = [value.detach() if torch.is_tensor(value) else value for value in inputs]
         shapes = ShapesCollection()  # type: ignore[no-untyped-call]
         for slot, example in zip(self.signature.inputs, examples, strict=True):
             # Addresses within a tensor that has gaps can be worked out only for static sizes.
-            if None in slot.shape and not self.sensitivity.offsets:
+            if None in slot.shape and not self._sensitivity.offsets:
                 shapes[example] = [Dim.AUTO if size is None else Dim.STATIC for size in slot.shape]
-        positional, named = self.program.call_spec.in_spec.unflatten(examples)
-        model = self.program.module() if self._model is self.program else self._model
-        with _in_modes(self._training):
-            return trace(model, positional, shapes if len(shapes) else None, named).program
+        program = self._trace.program
+        positional, named = program.call_spec.in_spec.unflatten(examples)
+        model = program.module() if self._model is program else self._model
+        exported = export(model, positional, named, shapes if len(shapes) else None, self.options)
+        variant = compile_variant(exported, self.weights, self.options)
+        # This trace may have taken another path through the model.
+        settings = {*self._trace.settings, *exported.trace.settings}
+        self._trace = self._trace._replace(settings=settings)
+        self.watch = Watch(self._model, settings)
+        first, *later = self._compiled
+        self._compiled = (first, *later[-_REMEMBERED_VARIANTS:], (trace_key, variant))
+        return variant
 
-
-def _example_of(node: torch.fx.Node) -> Any:
-    """A tensor without data that has the sizes and strides with which `node` was traced."""
-    fake = node.meta.get("val")
-    if not isinstance(fake, torch.Tensor):
-        return fake
-    sizes, strides = list(map(example_size, fake.shape)), list(map(example_size, fake.stride()))
-    memory = torch.empty(0, device="meta")
-    return memory.set_(
-        memory.untyped_storage(), example_size(fake.storage_offset()), sizes, strides
-    )
-
-
-def _named_weights(flat: FlatProgram) -> dict[str, Any]:
-    """The weights that have the same name in every trace. Literal tensors are only numbered."""
-    return {
-        name: value.detach() if getattr(value, "grad_fn", None) else value
-        for name, value in flat.weights.items()
-        if "lifted_tensor_" not in name
-    }
-
-
-def _training_flags(model: Any) -> list[tuple[torch.nn.Module, bool]]:
-    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
-    return [(module, module.training) for module in modules]
-
-
-@contextlib.contextmanager
-def _in_modes(flags: Sequence[tuple[torch.nn.Module, bool]]) -> Iterator[None]:
-    """Give modules these training flags for a while, as their owner may have changed them."""
-    present = [(module, module.training) for module, _ in flags]
-    try:
-        for module, is_training in flags:
-            module.training = is_training
-        yield
-    finally:
-        for module, is_training in present:
-            module.training = is_training
+    def _assign(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
+        path, _, attribute = name.rpartition(".")
+        setattr(self._model.get_submodule(path), attribute, tensor)
+        return tensor

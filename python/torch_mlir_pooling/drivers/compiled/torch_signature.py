@@ -48,6 +48,7 @@ def signature_of(program: ExportedProgram, exported: FlatProgram, flat: FlatProg
         _tree_of(program.call_spec.out_spec),
         guards_of(program, flat, names),
         [_slot(name, node, is_written=True) for name, node in flat.state.items()],
+        layouts=[],
     )
 
 

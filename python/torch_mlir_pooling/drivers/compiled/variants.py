@@ -1,30 +1,44 @@
-"""A PyTorch program compiled for one setting of what export takes for granted."""
+"""A PyTorch model, exported and compiled for one setting of what export takes for granted."""
 
-import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import os
+import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch.export import ExportedProgram
-from torch_mlir import ir
+import torch.utils._pytree as pytree
 
-from ...backends.calling.caller import Caller
-from ...backends.calling.operands import Executable, check_readable, to_operand
 from ...backends.calling.signature import Signature
 from ...backends.calling.writes import check_writable
-from ...errors import CompilationError, InputError
+from ...errors import CompilationError, ExecutionError, InputError
 from ...importers.pytorch.aliases import storage_of
+from ...importers.pytorch.eager_runs import generators_kept
 from ...importers.pytorch.exported import decompose, without_spare_names
 from ...importers.pytorch.flat_program import FlatProgram
+from ...importers.pytorch.tracing import Trace, trace
 from ...report import Report
-from .building import build
+from ..verification.eager import Eager, examples_of
+from .building import Built, Imported, build, refuse_saving
 from .options import Options
 from .torch_signature import signature_of
+from .trace_key import Sensitivity, unit_size_guards
+from .weights import Weights
 
-Run = Callable[..., Sequence[Any]]
-Weights = Mapping[str, Any]
+_PACKAGE = Path(__file__).parents[2]
+
+
+@dataclass(frozen=True)
+class Exported:
+    """`model` is a module or a program, and `flat` is the program of its `trace`, flattened."""
+
+    model: Any
+    examples: Sequence[Any]
+    trace: Trace
+    flat: FlatProgram
+    sensitivity: Sensitivity
 
 
 @dataclass(frozen=True)
@@ -33,22 +47,31 @@ class NativeVariant:
 
     signature: Signature
     report: Report
+    output_tree: pytree.TreeSpec | None
     flat: FlatProgram
 
-    def bound(self, weights: Weights) -> Run:
-        """The function from flat inputs to flat outputs, with these weights."""
-        values = {name: _detached(weights.get(name, w)) for name, w in self.flat.weights.items()}
-        run = functools.partial(self.flat.module.forward, *values.values())
-        if not self.flat.new_values:
-            return run
-        slots = [*self.signature.inputs, *self.signature.state]
-        state = [values[slot.name] for slot in self.signature.state]
+    def run(self, weights: Weights, inputs: Sequence[Any]) -> Sequence[Any]:
+        """From flat inputs to flat outputs."""
+        live, traced = weights.live, self.flat.weights
+        if self.flat.new_values:
+            state = [live[slot.name] for slot in self.signature.state]
+            check_writable([*self.signature.inputs, *self.signature.state], [*inputs, *state])
+        values = [
+            value.detach() if getattr(value, "requires_grad", False) else value
+            for value in (*map(live.get, traced, traced.values()), *inputs)
+        ]
+        try:
+            return self.flat.module.forward(*values)  # type: ignore[no-any-return]
+        except (RuntimeError, IndexError) as error:
+            # What our own code raises is no refusal by one of the model's ops.
+            if Path(traceback.extract_tb(error.__traceback__)[-1].filename).is_relative_to(
+                _PACKAGE
+            ):
+                raise
+            raise ExecutionError(f"the model failed in PyTorch: {error}") from error
 
-        def run_checked(*inputs: Any) -> Any:
-            check_writable(slots, [*inputs, *state])
-            return run(*inputs)
-
-        return run_checked
+    def save(self, weights: Weights, path: str | os.PathLike[str]) -> None:
+        refuse_saving(Options("native"))
 
 
 @dataclass(frozen=True)
@@ -57,64 +80,89 @@ class WholeGraphVariant:
 
     signature: Signature
     report: Report
-    executable: Executable
-    options: Options
+    output_tree: pytree.TreeSpec | None
+    built: Built
 
-    def caller(self, weights: Weights) -> Caller:
-        state = [weights[slot.name] for slot in self.signature.state]
-        return Caller(self.signature, self.executable, state, self.options.device)
+    def run(self, weights: Weights, inputs: Sequence[Any]) -> Sequence[Any]:
+        caller = self.built.caller(self._buffers(weights))
+        if not torch._C._autograd._profiler_enabled():
+            return caller.run(inputs, as_tensors=True)
+        with torch.profiler.record_function(f"torch_mlir_pooling::{self.built.options.backend}"):
+            return caller.run(inputs, as_tensors=True)
 
-    def bound(self, weights: Weights) -> Run:
-        """The function from flat inputs to flat outputs, with the state in these weights."""
-        caller, name = self.caller(weights), f"torch_mlir_pooling::{self.options.backend}"
+    def save(self, weights: Weights, path: str | os.PathLike[str]) -> None:
+        self.built.save(self._buffers(weights), path)
 
-        def run(*inputs: Any) -> list[Any]:
-            # A tensor can be unreadable though one of the same type and shape was fine before.
-            for slot, value in zip(self.signature.inputs, inputs, strict=True):
-                if slot.kind == "tensor":
-                    check_readable(slot.name, value, self.options.device)
-            if not torch._C._autograd._profiler_enabled():
-                return caller.run(inputs, as_tensors=True)
-            with torch.profiler.record_function(name):
-                return caller.run(inputs, as_tensors=True)
-
-        return run
+    def _buffers(self, weights: Weights) -> list[torch.Tensor]:
+        return [weights.live[slot.name] for slot in self.signature.buffers]
 
 
 Variant = NativeVariant | WholeGraphVariant
 
 
-def compile_variant(
-    program: ExportedProgram, exported: FlatProgram, weights: Weights, options: Options
-) -> Variant:
-    """`exported` is `program` flattened, and `weights` take the place of the program's own."""
+def export(
+    model: Any,
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
+    dynamic_shapes: Any,
+    options: Options,
+) -> Exported:
+    with options.stage("export", None):
+        traced = trace(model, positional, dynamic_shapes, named)
+        flat = FlatProgram(traced.program)
+    is_program = model is traced.program
+    examples = examples_of(model) if is_program else pytree.tree_leaves((positional, dict(named)))
+    sensitivity = Sensitivity(
+        strides=traced.asks_for_strides or flat.aliases.depends_on_strides,
+        offsets=flat.aliases.reads_addresses,
+        unit_sizes=traced.assumes_no_unit_sizes,
+    )
+    return Exported(model, examples, traced, flat, sensitivity)
+
+
+def compile_variant(exported: Exported, weights: Weights, options: Options) -> Variant:
+    program, flat = exported.trace.program, exported.flat
+    tree = None if program.call_spec.out_spec.is_leaf() else program.call_spec.out_spec
     if options.backend == "native":
         from ...backends.native.graph import replace_pooling
 
         with options.stage("compile", None):
-            signature = signature_of(program, exported, exported)
-            report = replace_pooling(exported.with_writes(), strict=True, strategy=options.strategy)
-        return NativeVariant(signature, report, exported)
-    module, signature = import_program(program, exported, weights, options)
-    state = [to_operand(weights[slot.name]) for slot in signature.state]
-    executable, report = build(module, options, state)
-    return WholeGraphVariant(signature, report, executable, options)
+            signature = signature_of(program, flat, flat)
+            report = replace_pooling(flat.with_writes(), strict=True, strategy=options.strategy)
+        return NativeVariant(signature, report, tree, flat)
+    with generators_kept():
+        built = build(import_program(exported, weights.for_compiling(), options), options)
+    return WholeGraphVariant(built.signature, built.report, tree, built)
 
 
-def import_program(
-    program: ExportedProgram, exported: FlatProgram, weights: Weights, options: Options
-) -> tuple[ir.Module, Signature]:
+def import_program(exported: Exported, weights: Mapping[str, Any], options: Options) -> Imported:
+    """`weights` take the place of the program's own."""
+    program = exported.trace.program
     with options.stage("import", None):
-        _check_state_is_separate(exported)
+        _check_state_is_separate(exported.flat)
         try:
-            decomposed = decompose(without_spare_names(program) if exported.state else program)
+            decomposed = decompose(without_spare_names(program) if exported.flat.state else program)
         except Exception as error:
             cause = str(error).partition("\n\nWhile executing")[0]
             raise CompilationError(f"PyTorch cannot decompose the program: {cause}") from error
         flat = FlatProgram(decomposed)
         flat.weights = {name: weights.get(name, value) for name, value in flat.weights.items()}
-        signature = signature_of(program, exported, flat)
-        return flat.to_module(), signature
+        signature = signature_of(program, exported.flat, flat)
+
+        def eager(model: Any = exported.model) -> Eager:
+            return Eager(model, program, exported.examples, signature, weights)
+
+        # A saved file cannot trace the model again, so it refuses what its trace does not serve.
+        guards = (
+            unit_size_guards(eager(), eager(program)) if exported.sensitivity.unit_sizes else []
+        )
+        strict = replace(
+            signature,
+            guards=[*signature.guards, *guards],
+            layouts=exported.sensitivity.layouts(exported.examples),
+        )
+        buffers = [flat.weights[slot.name] for slot in signature.state]
+        return Imported(flat.to_module(), strict, eager, buffers)
 
 
 def _check_state_is_separate(flat: FlatProgram) -> None:
@@ -128,7 +176,3 @@ def _check_state_is_separate(flat: FlatProgram) -> None:
                 f"the model writes to {written}, which shares memory with {other}, but compiled "
                 'code needs separate tensors: use backend="native", or give each its own'
             )
-
-
-def _detached(value: Any) -> Any:
-    return value.detach() if isinstance(value, torch.Tensor) else value

@@ -1,7 +1,8 @@
 """Exporting a module, with the parts of its behaviour that `torch.export` alone would lose."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +12,8 @@ from torch.overrides import TorchFunctionMode
 
 from ...errors import InputError
 from .aliases import storage_of
+from .attributes import Snapshot, attributes_kept, recording_reads
+from .eager_runs import generators_kept, refuse_python_state
 from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
 
 _STRIDE_QUERIES = (torch.Tensor.is_contiguous, torch.Tensor.stride, torch.Tensor.dim_order)
@@ -33,12 +36,16 @@ class Trace(NamedTuple):
     """A program, and what it holds for without saying so.
 
     If the model `asks_for_strides`, the program has the answers for the examples' strides. If it
-    `assumes_no_unit_sizes`, it was traced as if some dynamic size were at least 2.
+    `assumes_no_unit_sizes`, it was traced as if some dynamic size were at least 2. It has the
+    values of the attributes in `settings` as constants, and writes to each of the
+    `assigned_buffers` where the model would put another tensor in its place.
     """
 
     program: ExportedProgram
     asks_for_strides: bool = False
     assumes_no_unit_sizes: bool = False
+    settings: Collection[str] = ()
+    assigned_buffers: Collection[str] = ()
 
 
 def trace(
@@ -57,16 +64,32 @@ def trace(
             "an ONNX ModelProto or the path of an ONNX file"
         )
     arguments = _separated((tuple(inputs), dict(named or {})), model)
+    watcher = _Watcher()
+    program, assumes_no_unit_sizes = _export_for_all_sizes(
+        model, arguments, dynamic_shapes, watcher
+    )
+    refuse_python_state(model, arguments, watcher.read & watcher.changed)
+    return Trace(
+        program,
+        watcher.asks_for_strides,
+        assumes_no_unit_sizes,
+        watcher.read - watcher.changed,
+        watcher.assigned_buffers,
+    )
+
+
+def _export_for_all_sizes(
+    model: torch.nn.Module, arguments: Any, dynamic_shapes: Any, watcher: "_Watcher"
+) -> tuple[ExportedProgram, bool]:
+    """The program, and whether it had to assume that no dynamic size is 0 or 1."""
     if dynamic_shapes is not None:
         # Not every model can be traced for sizes that may be 1.
         with contextlib.suppress(InputError), sizes_may_be_one():
-            traced = _export(model, arguments, dynamic_shapes)
+            program = _export(model, arguments, dynamic_shapes, watcher)
             declared = _declared_dimensions(dynamic_shapes, model, arguments)
             # PyTorch lets 0 and 1 through a minimum of 2, though it traces as if they cannot occur.
-            from_two = any(getattr(dimension, "min", None) == 2 for dimension in declared)
-            return traced._replace(assumes_no_unit_sizes=from_two)
-    traced = _export(model, arguments, dynamic_shapes)
-    return traced._replace(assumes_no_unit_sizes=dynamic_shapes is not None)
+            return program, any(getattr(dimension, "min", None) == 2 for dimension in declared)
+    return _export(model, arguments, dynamic_shapes, watcher), dynamic_shapes is not None
 
 
 def _declared_dimensions(dynamic_shapes: Any, model: torch.nn.Module, arguments: Any) -> list[Any]:
@@ -75,23 +98,16 @@ def _declared_dimensions(dynamic_shapes: Any, model: torch.nn.Module, arguments:
     return pytree.tree_leaves(dynamic_shapes)
 
 
-def _export(model: torch.nn.Module, arguments: Any, dynamic_shapes: Any) -> Trace:
-    watcher = _Watcher()
+def _export(
+    model: torch.nn.Module, arguments: Any, dynamic_shapes: Any, watcher: "_Watcher"
+) -> ExportedProgram:
     try:
         with watcher.watching(model), ceil_mode_fits_every_size():
-            program = torch.export.export(model, *arguments, dynamic_shapes=dynamic_shapes)
+            return torch.export.export(model, *arguments, dynamic_shapes=dynamic_shapes)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"torch.export cannot trace the model on these inputs: {error}") from error
-    constants = program.graph_signature.inputs_to_lifted_tensor_constants
-    for node in program.graph.find_nodes(op="placeholder"):
-        if node.users and (name := constants.get(node.name)) in watcher.assigned_attributes:
-            raise InputError(
-                f"the model reads and assigns the tensor self.{name}, but torch.export keeps only "
-                "buffers from call to call: register it with register_buffer"
-            )
-    return Trace(program, watcher.asks_for_strides)
 
 
 def _separated(arguments: Any, model: torch.nn.Module) -> Any:
@@ -101,7 +117,7 @@ def _separated(arguments: Any, model: torch.nn.Module) -> Any:
     def separate(tensor: torch.Tensor) -> torch.Tensor:
         storage = storage_of(tensor)
         if storage is not None and storage in seen:
-            return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
+            return copy.deepcopy(tensor.detach())
         seen.add(storage)
         return tensor
 
@@ -113,7 +129,11 @@ class _Watcher(TorchFunctionMode):
 
     def __init__(self) -> None:
         self.asks_for_strides = False
-        self.assigned_attributes: set[str] = set()
+        # The attributes, by name.
+        self.read: set[str] = set()
+        self.changed: set[str] = set()
+        self.assigned_buffers: set[str] = set()
+        self._within_forward = contextlib.ExitStack()
         self._depth = 0
 
     def __torch_function__(
@@ -130,7 +150,9 @@ class _Watcher(TorchFunctionMode):
     @contextlib.contextmanager
     def watching(self, model: torch.nn.Module) -> Iterator[None]:
         with (
-            _attributes_kept(model),
+            attributes_kept(model),
+            generators_kept(),
+            self._within_forward,
             model.register_forward_pre_hook(self._before, prepend=True),
             model.register_forward_hook(self._after, always_call=True),
         ):
@@ -139,57 +161,38 @@ class _Watcher(TorchFunctionMode):
     def _before(self, model: torch.nn.Module, inputs: Any) -> None:
         self._depth += 1
         if self._depth == 1:
-            self._buffers, self._attributes = _buffers_of(model), _plain_tensors_of(model)
-            self.__enter__()  # type: ignore[no-untyped-call]
+            self._buffers, self._snapshot = _buffers_of(model), Snapshot(model)
+            self._within_forward.enter_context(recording_reads(model, self.read))
+            self._within_forward.enter_context(self)
 
     def _after(self, model: torch.nn.Module, inputs: Any, outputs: Any) -> Any:
         self._depth -= 1
         if self._depth:
             return outputs
-        self.__exit__(None, None, None)  # type: ignore[no-untyped-call]
-        now = _plain_tensors_of(model)
-        self.assigned_attributes = {
-            name for name, tensor in self._attributes.items() if now.get(name) is not tensor
-        }
-        return _write_assigned_buffers(model, self._buffers, outputs)
+        self._within_forward.close()
+        self.changed.update(attribute.name for attribute in self._snapshot.changed())
+        before, after = self._buffers, _buffers_of(model)
+        assigned = [name for name in {**before, **after} if before.get(name) is not after.get(name)]
+        self.assigned_buffers.update(assigned)
+        return _write_assigned_buffers(model, assigned, before, outputs)
 
 
 def _buffers_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     return dict(model.named_buffers(remove_duplicate=False))
 
 
-def _plain_tensors_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
-    return {
-        f"{path}.{name}".removeprefix("."): value
-        for path, module in model.named_modules()
-        for name, value in vars(module).items()
-        if isinstance(value, torch.Tensor)
-    }
-
-
-@contextlib.contextmanager
-def _attributes_kept(model: torch.nn.Module) -> Iterator[None]:
-    """Tracing really runs a write to a tensor that is no buffer, so undo that afterwards."""
-    tensors = [tensor for tensor in _plain_tensors_of(model).values() if not tensor.is_inference()]
-    saved = [(tensor.detach(), tensor._version, tensor.detach().clone()) for tensor in tensors]
-    try:
-        yield
-    finally:
-        for tensor, version, value in saved:
-            if tensor._version != version:
-                tensor.copy_(value)
-
-
 def _write_assigned_buffers(
-    model: torch.nn.Module, before: Mapping[str, torch.Tensor], outputs: Any
+    model: torch.nn.Module,
+    assigned: Sequence[str],
+    before: Mapping[str, torch.Tensor],
+    outputs: Any,
 ) -> Any:
-    """ForkSafeLock each `self.buffer = value` into a write to that buffer, and return the outputs.
+    """Turn each `self.buffer = value` into a write to that buffer, and return the outputs.
 
     Export drops such an assignment in a submodule, and gets it wrong in the model itself when the
     buffer's old value is returned or is assigned to another buffer.
     """
     after = _buffers_of(model)
-    assigned = [name for name in {**before, **after} if before.get(name) is not after.get(name)]
     for name in assigned:
         old, new = before.get(name), after.get(name)
         if old is None or new is None or (old.shape, old.dtype) != (new.shape, new.dtype):

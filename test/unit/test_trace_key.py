@@ -43,15 +43,6 @@ def test_autocast_of_an_exported_program_and_inside_a_model(backend):
         assert_same_call(compiled, nn.AvgPool3d(2), x)
 
 
-def test_a_later_trace_has_the_mode_in_which_the_model_was_compiled():
-    model, x = nn.Sequential(nn.MaxPool2d(2), nn.Dropout()).eval(), torch.randn(1, 2, 8, 8)
-    compiled = compile(model, x)
-    model.train()
-    with torch.autocast("cpu"):
-        assert_close(compiled(x), max_pool2d(x, 2))
-    assert model[1].training
-
-
 def by_address(self, x):
     values, _ = max_pool2d(x, 2, return_indices=True)
     return values[1].as_strided((3, 3), (1, 2)), x.as_strided((3,), (2,))

@@ -1,0 +1,1 @@
+"""Running a compiled model beside eager PyTorch or ONNX Runtime."""

@@ -1,0 +1,233 @@
+"""ONNX Runtime as the oracle. It runs the user's own model, so a fault in loading shows too."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto, NodeProto
+
+from ...backends.calling.operands import dtype_name, is_array, is_tensor, to_array, to_operand
+from ...extras import require
+from ...importers.onnx.graphs import attributes_of, is_our_pooling, nodes
+from .onnx_noise import with_noise
+from .oracle import RANDOM, NoAnswerError
+from .samples import STYLES, Group, Shapes, draw, with_size
+
+# What a dynamic size is tried at, until the model takes one. A batch stays small.
+_SIZES = (32, 64, 16, 128, 224, 256, 8, 4, 3, 2, 1)
+_BATCHES = (2, 1)
+_MOST_ELEMENTS = 2**24
+# The ops that multiply 8-bit integers, with the position of their second factor.
+_INTEGER_PRODUCTS = {
+    "QLinearConv": 3,
+    "QLinearMatMul": 3,
+    "QGemm": 3,
+    "MatMulInteger": 1,
+    "ConvInteger": 1,
+}
+_DTYPES = {"float": "float32", "double": "float64"}
+
+
+def fed_inputs(model: ModelProto) -> list[onnx.ValueInfoProto]:
+    weights = {tensor.name for tensor in model.graph.initializer}
+    weights.update(sparse.values.name for sparse in model.graph.sparse_initializer)
+    return [info for info in model.graph.input if info.name not in weights]
+
+
+def dtype_of(info: onnx.ValueInfoProto) -> np.dtype[Any]:
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type))
+
+
+class OnnxRuntime:
+    """`shapes` or `examples`, if there are any, are what the model is tried on first."""
+
+    name = "ONNX Runtime"
+
+    def __init__(
+        self, model: ModelProto, examples: Sequence[Any] = (), shapes: Sequence[Sequence[int]] = ()
+    ) -> None:
+        require("onnxruntime", "comparing an ONNX model")
+        self._model, self._fed = model, fed_inputs(model)
+        self._session = _Session(model)
+        arrays = [to_array(to_operand(v), dtype_name(v)) if is_tensor(v) else v for v in examples]
+        self._examples = (
+            arrays if len(arrays) == len(self._fed) and all(map(is_array, arrays)) else []
+        )
+        self._shapes = dict(enumerate(map(list, shapes or [v.shape for v in self._examples])))
+        self.groups = _groups_of(self._fed)
+        kinds = [dtype_of(info) for info in self._fed]
+        # Anything but one tensor of data may have rules that drawn values break.
+        self._takes_any = len(kinds) == 1 and (kinds[0].kind == "f" or kinds[0].itemsize == 1)
+        self.must_run = self._takes_any and (bool(self._shapes) or not self.groups)
+        self.steps = dict(enumerate(_step(model, info.name) for info in model.graph.output))
+
+    def first_shapes(self) -> Iterator[Shapes]:
+        if self._shapes:
+            yield self._shapes
+            return
+        declared: Shapes = {
+            n: [d.dim_value for d in _dimensions(i)] for n, i in enumerate(self._fed)
+        }
+        for batch in _BATCHES if self.groups else (0,):
+            for size in _SIZES if any(group[0][1] for group in self.groups) else (0,):
+                shapes = declared
+                for group in self.groups:
+                    shapes = with_size(shapes, group, size if group[0][1] else batch)
+                if size <= _SIZES[0] or sum(map(math.prod, shapes.values())) <= _MOST_ELEMENTS:
+                    yield shapes
+
+    def inputs(self, shapes: Shapes) -> Iterator[list[Any]]:
+        are_telling = all(np.ptp(v.astype(float)) for v in self._examples if v.size > 1)
+        if self._examples and are_telling and shapes == self._shapes:
+            yield self._examples
+        dtypes = list(map(dtype_of, self._fed))
+        for style in STYLES:
+            yield [draw(shapes[n], t.name, style, n).astype(t) for n, t in enumerate(dtypes)]
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        outputs = self._session.run(inputs)
+        # Where inputs say what shape a result has, only some give the one that the model declares.
+        if not self._takes_any:
+            for info, output in zip(self._model.graph.output, outputs, strict=True):
+                sizes = zip(_dimensions(info), np.shape(output), strict=False)
+                if any(0 < declared.dim_value != size for declared, size in sizes):
+                    raise NoAnswerError(f"no inputs were found that give {info.name} its shape")
+        return outputs
+
+    def run_disturbed(self, inputs: Sequence[Any]) -> list[Any]:
+        return self._disturbed.run(inputs)
+
+    def doubt(self, inputs: Sequence[Any]) -> str | None:
+        graph = self._model.graph
+        bodies: list[Any] = [graph, *self._model.functions]
+        for node in (node for body in bodies for node in nodes(body)):
+            attributes = attributes_of(node) if is_our_pooling(node) else {}
+            is_dilated = max(attributes.get("dilations", [1])) > 1
+            if is_dilated and "SAME" in attributes.get("auto_pad", ""):
+                return f"{self.name} pads a dilated {node.op_type} otherwise than ONNX specifies"
+            if node.op_type.startswith(("Random", "Bernoulli", "Multinomial")):
+                return RANDOM
+        with contextlib.suppress(NoAnswerError):
+            values = dict(zip((info.name for info in self._fed), inputs, strict=True))
+            values.update(zip(self._opened.dtypes, self._opened.run(inputs), strict=True))
+            weights = {tensor.name: tensor.data_type for tensor in graph.initializer}
+            return next(filter(None, (_doubt(node, values, weights) for node in graph.node)), None)
+        return None
+
+    @functools.cached_property
+    def _opened(self) -> "_Session":
+        """The model with every value as an output."""
+        model = ModelProto()
+        model.CopyFrom(self._model)
+        names = (name for node in model.graph.node for name in node.output if name)
+        model.graph.ClearField("output")
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+        return _Session(model)
+
+    @functools.cached_property
+    def _disturbed(self) -> "_Session":
+        inputs = {info.name: dtype_of(info).name for info in self._fed}
+        return _Session(with_noise(self._model, inputs, self._opened.dtypes))
+
+
+class _Session:
+    def __init__(self, model: ModelProto) -> None:
+        self._names = [info.name for info in fed_inputs(model)]
+        try:
+            self._session = _open(model)
+        except Exception as error:
+            raise NoAnswerError(f"ONNX Runtime cannot load the model: {error}") from None
+        kinds = {o.name: o.type.removeprefix("tensor(")[:-1] for o in self._session.get_outputs()}
+        self.dtypes = {name: _DTYPES.get(kind, kind) for name, kind in kinds.items()}
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        try:
+            return list(self._session.run(None, dict(zip(self._names, inputs, strict=True))))
+        except Exception as error:
+            raise NoAnswerError(f"ONNX Runtime cannot run the model: {error}") from None
+
+
+def _open(model: ModelProto) -> Any:
+    """A session that runs the graph as it is written.
+
+    On x86-64 without VNNI, a product of uint8 and int8 saturates, unless an optimizer has made the
+    weights unsigned. That in turn fails where the activations are signed, which do not saturate.
+    """
+    import onnxruntime
+
+    levels = onnxruntime.GraphOptimizationLevel
+
+    def open_at(level: Any) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level, options.graph_optimization_level = 4, level
+        # Threads would not survive a fork, and would not keep to the user's limit.
+        options.intra_op_num_threads = 1
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        providers = ["CPUExecutionProvider"]
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
+
+    if any(node.op_type in _INTEGER_PRODUCTS for node in nodes(model.graph)):
+        with contextlib.suppress(Exception):
+            return open_at(levels.ORT_ENABLE_EXTENDED)
+    return open_at(levels.ORT_DISABLE_ALL)
+
+
+def _doubt(node: NodeProto, values: dict[str, Any], weights: dict[str, int]) -> str | None:
+    """What ONNX leaves open in this node, or ONNX Runtime gets wrong, for these values."""
+    source = values.get(node.input[0]) if node.input else None
+    if not isinstance(source, np.ndarray):
+        return None
+    if source.dtype == np.uint8 and node.op_type in _INTEGER_PRODUCTS:
+        factor = node.input[_INTEGER_PRODUCTS[node.op_type]]
+        is_signed = weights.get(factor) == onnx.TensorProto.INT8 and node.op_type == "ConvInteger"
+        if is_signed or getattr(values.get(factor), "dtype", None) == np.int8:
+            return f"ONNX Runtime's {node.op_type} of uint8 and int8 may saturate"
+    if (
+        node.op_type == "Dropout"
+        and len(node.input) > 2
+        and node.input[2]
+        and not np.array_equal(source, values[node.output[0]])
+    ):
+        return RANDOM
+    if source.dtype.kind != "f":
+        return None
+    if np.isnan(source).any() or ("MaxPool" in node.op_type and np.isneginf(source).any()):
+        return f"{node.op_type} meets NaN or -inf, for which ONNX leaves the result open"
+    result = values[node.output[0]]
+    if node.op_type == "Cast" and result.dtype.kind in "iu" and (result != np.trunc(source)).any():
+        return f"a float does not fit {result.dtype}, so its value is undefined"
+    return None
+
+
+def _dimensions(info: onnx.ValueInfoProto) -> Sequence[Any]:
+    return list(info.type.tensor_type.shape.dim)
+
+
+def _groups_of(inputs: Sequence[onnx.ValueInfoProto]) -> list[Group]:
+    """Sizes go together by their name, or else by their axis."""
+    groups: dict[str | int, list[tuple[int, int]]] = {}
+    for position, info in enumerate(inputs):
+        for axis, size in enumerate(_dimensions(info)):
+            if not size.HasField("dim_value") or size.dim_value < 0:
+                groups.setdefault(size.dim_param or axis, []).append((position, axis))
+    return list(groups.values())
+
+
+def _step(model: ModelProto, name: str) -> float:
+    producer = next((node for node in model.graph.node if name in node.output), None)
+    if producer is None or not producer.op_type.startswith(
+        ("Quantize", "QLinear", "QGemm", "Dequantize")
+    ):
+        return 0.0
+    if producer.op_type != "DequantizeLinear":
+        return 1.0
+    # Integers that are given, and not computed, are exact.
+    if not any(producer.input[0] in node.output for node in model.graph.node):
+        return 0.0
+    scales = (t for t in model.graph.initializer if t.name == producer.input[1])
+    return max((float(onnx.numpy_helper.to_array(scale).max()) for scale in scales), default=0.0)
