@@ -64,7 +64,7 @@ class UNet3d(nn.Module):
 
 
 def build(name: str) -> tuple[nn.Module, torch.Tensor]:
-    """A model with seeded weights, whose batch norms are fitted so that its signal does not fade."""
+    """A model with seeded weights. Its batch norms are fitted, so that the signal does not fade."""
     import timm
     import torchvision
 
