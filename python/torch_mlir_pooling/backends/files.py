@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import InputError
+from .termination import unwinding_on_termination
 
 
 def as_path(path: str | os.PathLike[str]) -> Path:
@@ -67,13 +68,14 @@ def _reported(path: Path | str) -> Iterator[None]:
 @contextlib.contextmanager
 def _draft_of(path: Path) -> Iterator[BinaryIO]:
     draft = path.with_name(f".torch-mlir-pooling-{secrets.token_hex(8)}")
-    try:
-        with open(draft, "xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with unwinding_on_termination():
+        try:
+            with open(draft, "xb") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

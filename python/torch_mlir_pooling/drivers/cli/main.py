@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...backends.files import check_writable, open_output
+from ...backends.termination import unwinding_on_termination
 from ...errors import InputError
 from . import jobs, summaries
 from .arguments import EXIT_STATUS, Request, parse
@@ -24,10 +25,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     request = parse(argv)
     try:
-        if request.command == "compile":
-            result = _compile(request)
-        else:
-            result = supervise(functools.partial(getattr(jobs, request.command), request))
+        with unwinding_on_termination():
+            if request.command == "compile":
+                result = _compile(request)
+            else:
+                result = supervise(functools.partial(getattr(jobs, request.command), request))
     except InputError as error:
         result = {"status": "bad input", "message": str(error)}
     except KeyboardInterrupt:

@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -39,10 +40,10 @@ def supervise(job: Job, list_stages: bool = False) -> dict[str, Any]:
     spawn = multiprocessing.get_context("spawn")
     events, sender = spawn.Pipe(duplex=False)
     child = spawn.Process(target=_work, args=(job, sender, folder), daemon=True)
-    child.start()
-    sender.close()
     result: dict[str, Any] = {}
     try:
+        child.start()
+        sender.close()
         result = _follow(events, list_stages)
         child.join()
         if "status" not in result:
@@ -53,9 +54,13 @@ def supervise(job: Job, list_stages: bool = False) -> dict[str, Any]:
             result["reproducer"] = str(folder / _BEFORE_STAGE)
         return result
     finally:
-        child.kill()
+        if child.pid is not None:
+            child.kill()
+            child.join()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
         if "reproducer" not in result:
-            shutil.rmtree(folder)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _follow(events: Connection, list_stages: bool) -> dict[str, Any]:
@@ -81,7 +86,11 @@ def _follow(events: Connection, list_stages: bool) -> dict[str, Any]:
 
 
 def _work(job: Job, events: Connection, folder: Path) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # The compilers that this process starts join its group, and leave their files in its folder.
+    os.setpgid(0, 0)
+    os.environ["TMPDIR"] = str(folder)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     # Standard output is the parent's alone, and may be JSON.
     os.dup2(2, 1)
     seconds: dict[str, float] = {}
@@ -109,6 +118,13 @@ def _work(job: Job, events: Connection, folder: Path) -> None:
         events.send({"status": "run failure", "message": str(error)})
     except Exception as error:
         events.send({"status": "crash", "message": f"{type(error).__name__}: {error}"})
+
+
+def _end_with_parent() -> None:
+    """The parent ends this group itself, unless it is killed outright."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.killpg(0, signal.SIGKILL)
 
 
 def _blame(message: str) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class Variants:
             self.weights = (weights or Weights()).following(exported.flat, freezes)
         self.options = options
         self.first = compile_variant(exported, self.weights, options)
+        self.weights = self.weights.written_by(self.first.signature)
         # A module can be traced again for the sizes that these guards turn away.
         guards = self.first.signature.guards
         if not isinstance(model, ExportedProgram):

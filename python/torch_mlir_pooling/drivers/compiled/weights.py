@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ...backends.calling.signature import Signature
 from ...errors import InputError
 from ...importers.pytorch.flat_program import FlatProgram
 
@@ -54,6 +55,10 @@ class Weights:
         """These weights, after the model's tensors with these ids have given way to others."""
         found = {name: replacements.get(id(old), old) for name, old in self.of_model.items()}
         return replace(self, of_model=found)
+
+    def written_by(self, signature: Signature) -> "Weights":
+        """Some writes, such as those of a batch norm, show only once a program is decomposed."""
+        return replace(self, written={*self.written, *(slot.name for slot in signature.buffers)})
 
     def for_compiling(self) -> dict[str, Any]:
         frozen = {name: value for name, value in self.frozen.items() if name not in self.written}

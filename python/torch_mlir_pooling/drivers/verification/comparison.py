@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...backends.calling.operands import dtype_name, is_tensor
-from .oracle import NoAnswerError, Oracle
+from .oracle import DoubtError, NoAnswerError, Oracle
 
 # A whole network reorders many sums, so errors are relative to each tensor's largest magnitude.
 _TOLERANCE = {
@@ -25,7 +25,7 @@ _TOLERANCE = {
     "complex64": 1e-3,
     "complex128": 1e-8,
 }
-# But at most to this many times its median, so that a mask's huge values do not hide the rest.
+# But at most to this many times its first decile, so that a mask's huge values hide nothing.
 _OUTLIER = 100
 # IREE flushes subnormal numbers to zero.
 _NEGLIGIBLE = 1e-35
@@ -62,12 +62,17 @@ def compare(
     found: Sequence[Any],
     wanted: Sequence[Any],
 ) -> list[Comparison]:
-    """Compare the results that were `found` for these inputs with those that the oracle gave."""
+    """Compare the results that were `found` for these inputs with those that the oracle gave.
+
+    Raises `DoubtError` if they differ where the oracle is no judge.
+    """
     judges = {
         position: _Judge(found[position], theirs, oracle.steps.get(position, 0.0))
         for position, theirs in enumerate(wanted)
         if not (theirs is None or isinstance(theirs, str))
     }
+    if not all(judge.accepts for judge in judges.values()) and (doubt := oracle.doubt(inputs)):
+        raise DoubtError(doubt)
     with contextlib.suppress(NoAnswerError):
         for _ in range(_DISTURBED_RUNS):
             if not (open_cases := [n for n, judge in judges.items() if not judge.accepts]):
@@ -89,7 +94,8 @@ class _Judge:
         self._weights: Any = 1.0
         self._tolerated = _QUANTIZATION_STEPS * step * (1 + 1e-5)
         if tolerance and not step and magnitudes.any():
-            scale = min(magnitudes.max(), _OUTLIER * np.median(magnitudes[magnitudes > 0]))
+            decile = np.quantile(magnitudes[magnitudes > 0], 0.1, method="lower")
+            scale = min(magnitudes.max(), _OUTLIER * decile)
             self._weights = scale / np.maximum(magnitudes, scale)
             self._tolerated = float(tolerance * scale)
         self._tolerated += _NEGLIGIBLE if tolerance else 0

@@ -13,7 +13,7 @@ from onnx import ModelProto, NodeProto
 from ...backends.calling.operands import dtype_name, is_array, is_tensor, to_array, to_operand
 from ...extras import require
 from ...importers.onnx.graphs import attributes_of, is_our_pooling, nodes
-from .onnx_noise import with_noise
+from . import onnx_edits
 from .oracle import RANDOM, NoAnswerError
 from .samples import STYLES, Group, Shapes, draw, with_size
 
@@ -21,14 +21,6 @@ from .samples import STYLES, Group, Shapes, draw, with_size
 _SIZES = (32, 64, 16, 128, 224, 256, 8, 4, 3, 2, 1)
 _BATCHES = (2, 1)
 _MOST_ELEMENTS = 2**24
-# The ops that multiply 8-bit integers, with the position of their second factor.
-_INTEGER_PRODUCTS = {
-    "QLinearConv": 3,
-    "QLinearMatMul": 3,
-    "QGemm": 3,
-    "MatMulInteger": 1,
-    "ConvInteger": 1,
-}
 _DTYPES = {"float": "float32", "double": "float64"}
 
 
@@ -52,7 +44,11 @@ class OnnxRuntime:
     ) -> None:
         require("onnxruntime", "comparing an ONNX model")
         self._model, self._fed = model, fed_inputs(model)
-        self._session = _Session(model)
+        self._dtypes = {info.name: dtype_of(info).name for info in self._fed}
+        if onnx_edits.has_integer_products(model):
+            results = _Session(onnx_edits.with_every_value_returned(model)).dtypes
+            self._model = onnx_edits.with_unsigned_products(model, self._dtypes | results)
+        self._session = _Session(self._model)
         arrays = [to_array(to_operand(v), dtype_name(v)) if is_tensor(v) else v for v in examples]
         self._examples = (
             arrays if len(arrays) == len(self._fed) and all(map(is_array, arrays)) else []
@@ -114,31 +110,34 @@ class OnnxRuntime:
         with contextlib.suppress(NoAnswerError):
             values = dict(zip((info.name for info in self._fed), inputs, strict=True))
             values.update(zip(self._opened.dtypes, self._opened.run(inputs), strict=True))
-            weights = {tensor.name: tensor.data_type for tensor in graph.initializer}
-            return next(filter(None, (_doubt(node, values, weights) for node in graph.node)), None)
+            return next(filter(None, (_doubt(node, values) for node in graph.node)), None)
         return None
 
     @functools.cached_property
     def _opened(self) -> "_Session":
-        """The model with every value as an output."""
-        model = ModelProto()
-        model.CopyFrom(self._model)
-        names = (name for node in model.graph.node for name in node.output if name)
-        model.graph.ClearField("output")
-        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        return _Session(model)
+        return _Session(onnx_edits.with_every_value_returned(self._model))
 
     @functools.cached_property
     def _disturbed(self) -> "_Session":
-        inputs = {info.name: dtype_of(info).name for info in self._fed}
-        return _Session(with_noise(self._model, inputs, self._opened.dtypes))
+        return _Session(onnx_edits.with_noise(self._model, self._dtypes, self._opened.dtypes))
 
 
 class _Session:
+    """It runs the graph as it is written."""
+
     def __init__(self, model: ModelProto) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # Its threads would not keep to the user's limit.
+        options.intra_op_num_threads = 1
         self._names = [info.name for info in fed_inputs(model)]
         try:
-            self._session = _open(model)
+            self._session = onnxruntime.InferenceSession(
+                model.SerializeToString(), options, ["CPUExecutionProvider"]
+            )
         except Exception as error:
             raise NoAnswerError(f"ONNX Runtime cannot load the model: {error}") from None
         kinds = {o.name: o.type.removeprefix("tensor(")[:-1] for o in self._session.get_outputs()}
@@ -151,42 +150,11 @@ class _Session:
             raise NoAnswerError(f"ONNX Runtime cannot run the model: {error}") from None
 
 
-def _open(model: ModelProto) -> Any:
-    """A session that runs the graph as it is written.
-
-    On x86-64 without VNNI, a product of uint8 and int8 saturates, unless an optimizer has made the
-    weights unsigned. That in turn fails where the activations are signed, which do not saturate.
-    """
-    import onnxruntime
-
-    levels = onnxruntime.GraphOptimizationLevel
-
-    def open_at(level: Any) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level, options.graph_optimization_level = 4, level
-        # Threads would not survive a fork, and would not keep to the user's limit.
-        options.intra_op_num_threads = 1
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
-        providers = ["CPUExecutionProvider"]
-        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
-
-    if any(node.op_type in _INTEGER_PRODUCTS for node in nodes(model.graph)):
-        with contextlib.suppress(Exception):
-            return open_at(levels.ORT_ENABLE_EXTENDED)
-    return open_at(levels.ORT_DISABLE_ALL)
-
-
-def _doubt(node: NodeProto, values: dict[str, Any], weights: dict[str, int]) -> str | None:
-    """What ONNX leaves open in this node, or ONNX Runtime gets wrong, for these values."""
+def _doubt(node: NodeProto, values: dict[str, Any]) -> str | None:
+    """What ONNX leaves open in this node for these values."""
     source = values.get(node.input[0]) if node.input else None
     if not isinstance(source, np.ndarray):
         return None
-    if source.dtype == np.uint8 and node.op_type in _INTEGER_PRODUCTS:
-        factor = node.input[_INTEGER_PRODUCTS[node.op_type]]
-        is_signed = weights.get(factor) == onnx.TensorProto.INT8 and node.op_type == "ConvInteger"
-        if is_signed or getattr(values.get(factor), "dtype", None) == np.int8:
-            return f"ONNX Runtime's {node.op_type} of uint8 and int8 may saturate"
     if (
         node.op_type == "Dropout"
         and len(node.input) > 2

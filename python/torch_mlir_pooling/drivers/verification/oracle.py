@@ -12,6 +12,10 @@ class NoAnswerError(Exception):
     """The oracle cannot run the model, or not on these inputs."""
 
 
+class DoubtError(NoAnswerError):
+    """The oracle's answer is only one of several that are right."""
+
+
 class Oracle(Protocol):
     """A model as its own framework runs it. Inputs and results are flat lists."""
 

@@ -11,7 +11,7 @@ from ...backends.calling.operands import is_tensor
 from ...backends.calling.signature import Signature
 from ...errors import ExecutionError, InputError, MissingExtraError
 from .comparison import Comparison, compare
-from .oracle import NoAnswerError, Oracle
+from .oracle import DoubtError, NoAnswerError, Oracle
 from .samples import Shapes, other_shapes, shapes_text, with_size
 
 Run = Callable[[Sequence[Any]], Sequence[Any]]
@@ -88,8 +88,10 @@ class _Trials:
             doubt = None
             for inputs in self._oracle.inputs(shapes):
                 try:
-                    if not (doubt := self._try(shapes, inputs)):
-                        return shapes
+                    self._try(shapes, inputs)
+                    return shapes
+                except DoubtError as error:
+                    doubt = str(error)
                 except (NoAnswerError, InputError, ExecutionError) as error:
                     self.verdict.obstacle = self.verdict.obstacle or str(error)
                     self.failure = error if isinstance(error, ExecutionError) else self.failure
@@ -98,8 +100,7 @@ class _Trials:
                 break
         return None
 
-    def _try(self, shapes: Shapes, inputs: Sequence[Any]) -> str | None:
-        """Record a trial, or return why the difference in it proves nothing."""
+    def _try(self, shapes: Shapes, inputs: Sequence[Any]) -> None:
         self._check(inputs)
         # The oracle goes first, so that compiled code gets only inputs that are valid.
         wanted = self._oracle.run(inputs)
@@ -108,11 +109,8 @@ class _Trials:
             raise InputError(f"the model has {len(wanted)} results, but the code has {len(found)}")
         comparisons = compare(self._oracle, inputs, self._names, found, wanted)
         if wrong := next((result for result in comparisons if not result.matches), None):
-            if doubt := self._oracle.doubt(inputs):
-                return doubt
             self.verdict.mismatch = _mismatch_text(wrong, self._oracle.name, shapes)
         self.verdict.trials.append(Trial(shapes, comparisons))
-        return None
 
 
 def _result_names(signature: Signature) -> list[str]:

@@ -82,8 +82,9 @@ def _remembers(model: torch.nn.Module, arguments: Any, names: Collection[str]) -
     """Whether earlier calls change a later one's results through these attributes."""
     samples = arguments, pytree.tree_map_only(torch.Tensor, _altered, arguments)
 
+    # The samples take turns with no period, which a delay could match.
     def call(number: int, keeps: Collection[str]) -> list[Any]:
-        sample = pytree.tree_map_only(torch.Tensor, torch.clone, samples[number % 2])
+        sample = pytree.tree_map_only(torch.Tensor, torch.clone, samples[number.bit_count() % 2])
         with attributes_kept(model, but=keeps):
             outputs, left = call_apart(model, sample, {})
         values = [
@@ -102,7 +103,7 @@ def _remembers(model: torch.nn.Module, arguments: Any, names: Collection[str]) -
                         if type(counter.owner.get(counter.key)) is int:
                             counter.owner[counter.key] = _LATE_COUNT - 2
                 found = call(number, names)
-                torch.testing.assert_close(found, wanted[number % 2], equal_nan=True)
+                torch.testing.assert_close(found, wanted[number.bit_count() % 2], equal_nan=True)
     except Exception:
         # Whether the results differ or the model fails, the attributes are not shown harmless.
         return True
