@@ -68,7 +68,8 @@ def export_and_import(
     else:
         program = torch.export.export(f, args, kwargs, dynamic_shapes=dynamic_shapes, strict=strict)
     if lowering.output_type not in _OTHER_DIALECTS:
-        program = decompose(program, decomposition_table)
+        is_whole = lowering.target.kernels and decomposition_table is None
+        program = decompose(program, "ours" if is_whole else decomposition_table)
     elif decomposition_table is None or decomposition_table:
         program = program.run_decompositions(decomposition_table or get_decomposition_table())
     with importing(fx_importer, hooks) as importer:

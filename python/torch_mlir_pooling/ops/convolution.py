@@ -31,7 +31,7 @@ class Convolution:
 
     @property
     def is_transposed(self) -> bool:
-        return isinstance(self.axes[0], Transposed)
+        return any(isinstance(axis, Transposed) for axis in self.axes)
 
     @property
     def is_depthwise(self) -> bool:

@@ -164,5 +164,5 @@ class Chains:
         self.tensors[number := len(self.tables) + len(self.tensors)] = source
         steps: Epilogue = (Dequantize(stored),) if stored else ()
         steps += (Scale(-1.0),) * negated
-        spread = Spread.PLANES if is_flat else Spread.ELEMENTS
+        spread = Spread.ELEMENTS if wanted == self.shape else Spread.PLANES
         return Operand(number, spread, stored.element if stored else Element.F32, steps)

@@ -25,6 +25,7 @@ from ..planner.pointwise import PointwisePlan
 from ..planner.pooling import plan_lowering
 from ..report import Entry, entry_for
 from .bridge import Bridge, Twins, message_start, to_torch
+from .convolution.operators import is_convolution
 from .erasing import erase_replaced
 from .groups import Group, OrderedTensor, in_order
 from .job import Job
@@ -96,7 +97,8 @@ def _convolution(job: Job, group: Group[Convolution], bridge: Bridge) -> _Result
     kernel = plan_direct(
         convolution, weights, job.target.processor, (source.order == last, order == last)
     )
-    job.convolutions.append(_entry(group, kernel.name, kernel.reason))
+    if is_convolution(group.op):
+        job.convolutions.append(_entry(group, kernel.name, kernel.reason))
     shape = convolution.result_shape
     operands = [
         source,

@@ -1,5 +1,6 @@
 """The pass that finds every group, before any is emitted."""
 
+import contextlib
 from typing import Any
 
 from torch_mlir import ir
@@ -9,6 +10,7 @@ from ..ops.pooling import Pooling
 from ..planner.pooling import check_strategy
 from ..report import Entry
 from .convolution.kernel_groups import kernel_group
+from .convolution.matrix_products import MATRIX_PRODUCTS, matrix_group
 from .groups import Group
 from .job import Job
 from .layout import carries_layout
@@ -65,6 +67,9 @@ def find_groups(job: Job) -> None:
                 group = kernel_group(op, writes, taken)
             except PoolingError as reason:
                 job.without_kernel |= dict.fromkeys(op.results, str(reason))
+        elif job.target.processor and job.legalizes and name_of(op) in MATRIX_PRODUCTS:
+            with contextlib.suppress(UnsupportedPoolingError):
+                group = matrix_group(op, taken)
         elif carried:
             group = pointwise_group(op, carried, taken)
         if group:

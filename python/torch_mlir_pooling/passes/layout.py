@@ -20,9 +20,12 @@ from .job import Job
 
 def carries_layout(group: Group[Any], carried: Container[ir.Value]) -> bool:
     """Whether a group's results are best left with their channels last."""
+    # What reads a permuted result does not take its second dimension for the channels.
+    if any(list(result.order) != sorted(result.order) for result in group.results):
+        return False
     match group.description:
-        case Convolution(groups=groups, features=features):
-            return groups * features >= FEWEST_CARRIED_CHANNELS
+        case Convolution(groups=groups, features=features, axes=axes):
+            return bool(axes) and groups * features >= FEWEST_CARRIED_CHANNELS
         case Pooling() as pooling:
             source = group.operands[0]
             is_plain = len(pooling.batch) == 2 and not pooling.is_fractional

@@ -1,5 +1,6 @@
 """Compiling a linalg-on-tensors module with stock IREE."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from torch_mlir import ir
 
 from ...errors import CompilationError
 from ...extras import require
+from ...passes.mlir.traversal import find_ops
 from ..arrays import entry_function
 from .entry import prepare_entry
 from .machine import Machine
@@ -27,6 +29,14 @@ FLAGS = (
     "--iree-vm-bytecode-module-strip-source-map",
     # IREE fails on a small bf16 weight that it copies into a dispatch.
     "--iree-flow-inline-constants-max-byte-length=0",
+    # torch-mlir's own lowering of a fill would set this warning off.
+    "--iree-global-opt-enable-warn-on-uninitialized-values=false",
+)
+# On a CPU, these make IREE's own code for a convolution about six times faster.
+AS_TILED_MATMULS = (
+    "--iree-global-opt-use-im2col-for-convs",
+    "--iree-opt-data-tiling",
+    "--iree-llvmcpu-enable-ukernels=all",
 )
 # O3 can fuse convolutions and their neighbours into a dispatch that IREE then refuses like this.
 _OVERFUSED = "write affecting operations on global resources are restricted"
@@ -53,6 +63,10 @@ def _run_compiler(module: ir.Module, machine: Machine) -> bytes:
     # IREE's MLIR is another build, and cannot parse every custom form that this one prints.
     text = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True, binary=True)
     try:
+        if machine.device == "cpu" and find_ops(module.operation, _is_named_convolution):
+            # IREE cannot tile every convolution, and then compiles it the plain way.
+            with contextlib.suppress(iree.compiler.CompilerToolError):
+                return _compile_text(text, [*FLAGS, *machine.flags, *AS_TILED_MATMULS])
         return _compile_text(text, [*FLAGS, *machine.flags])
     except iree.compiler.CompilerToolError as error:
         lines = str(error).splitlines()
@@ -61,6 +75,10 @@ def _run_compiler(module: ir.Module, machine: Machine) -> bytes:
         raise CompilationError(
             f"IREE's compiler {outcome}:\n" + "\n".join(complaints[:12])
         ) from None
+
+
+def _is_named_convolution(op: ir.Operation) -> bool:
+    return bool(op.name.startswith("linalg.conv_"))
 
 
 def _compile_text(text: bytes, flags: Sequence[str]) -> bytes:

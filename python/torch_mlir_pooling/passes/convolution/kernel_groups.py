@@ -4,24 +4,24 @@ from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from torch_mlir import ir
 
 from ...errors import UnsupportedPoolingError
 from ...ops.axes import Sliding
-from ...ops.convolution import Convolution, Weights
+from ...ops.convolution import Convolution
 from ...ops.elements import Element
-from ...ops.epilogue import Add, Epilogue
+from ...ops.epilogue import Add
 from ...ops.frontends.call import TensorSpec
 from ...ops.sizes import is_constant
-from .. import constants, quantization
+from .. import quantization
 from ..chains import Chain, Chains
 from ..groups import Group, in_order
 from ..mlir.mutations import Writes
-from ..mlir.torch_values import declared, producer, tensor_spec
+from ..mlir.torch_values import producer, tensor_spec
 from ..pads import read_pad
 from ..permutes import fold_permutes
 from .operators import read_convolution
+from .weights import read_weights
 
 
 def kernel_group(
@@ -37,21 +37,32 @@ def kernel_group(
         tuple(w.pad_before for w in convolution.windows)
     ):
         raise UnsupportedPoolingError("only run time knows its padding")
-    weights = _weights(convolution, weight)
+    weights = read_weights(convolution, weight)
     group = _from_further_back(plain, writes, unfoldable)
-    chains = Chains(group.description.result_shape, group.rules, unfoldable)
-    chain = chains.follow(Chain(op.result, _bias_steps(bias, chains)))
-    group = replace(
+    group = with_epilogue(group, bias[0] if bias else None, unfoldable)
+    return fold_permutes(replace(group, weights=weights), unfoldable)
+
+
+def with_epilogue(
+    group: Group[Convolution], bias: ir.Value | None, unfoldable: Container[ir.Operation]
+) -> Group[Convolution]:
+    shape = group.description.result_shape
+    chains, start = Chains(shape, group.rules, unfoldable), Chain(group.op.result)
+    if bias is not None:
+        values = quantization.constant_reals(bias)
+        if values is None or (term := chains.of_channels(values)) is None:
+            raise UnsupportedPoolingError("its bias is not a constant")
+        start = start._replace(steps=(Add(term),))
+    chain = chains.follow(start)
+    return replace(
         group,
         description=replace(group.description, epilogue=chain.steps),
-        results=(chain.result(len(convolution.result_shape)),),
+        results=(chain.result(len(shape)),),
         before=(*group.before, *chains.before),
         after=chain.ops,
         tables=chains.tables,
         tensors=chains.tensors,
-        weights=weights,
     )
-    return fold_permutes(group, unfoldable)
 
 
 def _from_further_back(
@@ -86,39 +97,3 @@ def _from_further_back(
         operands=operands,
         before=(*before, *between),
     )
-
-
-def _bias_steps(bias: list[ir.Value], chains: Chains) -> Epilogue:
-    if not bias:
-        return ()
-    values = quantization.constant_reals(bias[0]) if declared(bias[0])[0] != [None] else None
-    if values is None or (term := chains.of_channels(values)) is None:
-        raise UnsupportedPoolingError("its bias is not a constant")
-    return (Add(term),)
-
-
-def _weights(convolution: Convolution, value: ir.Value) -> Weights:
-    sides = convolution.groups, convolution.features
-    stored = quantization.constant_integers(value)
-    if stored is None or stored[0].itemsize > 1:
-        real = constants.evaluate(value) if stored is None else quantization.constant_reals(value)
-        if real is None:
-            raise UnsupportedPoolingError("its weight is not a constant with a scale per feature")
-        # A kernel skips the padding, where an infinite weight would make a NaN.
-        if not np.isfinite(real).all():
-            raise UnsupportedPoolingError("a weight is not finite")
-        return Weights(convolution.by_feature(real), np.zeros(sides, np.int8), np.ones(sides))
-    values, found = convolution.by_feature(stored[0]), stored[1]
-    scales, zero_points = (
-        convolution.by_feature(np.broadcast_to(array, stored[0].shape)).reshape(*sides, -1)
-        for array in (found.scales, found.zero_points)
-    )
-    if any(np.ptp(array, axis=-1).any() for array in (scales, zero_points)):
-        raise UnsupportedPoolingError("the weights of one feature have several scales")
-    scales, zero_points = scales[..., 0], zero_points[..., 0]
-    flat = values.reshape(*sides, -1)
-    # Weights are stored as signed bytes, and if they all fit, without their zero points.
-    fit = (flat.min(-1) - zero_points >= -128).all() and (flat.max(-1) - zero_points <= 127).all()
-    shift = zero_points if fit else np.full(sides, found.element.lowest + 128)
-    signed = (flat - shift[..., None].astype(np.int16)).astype(np.int8).reshape(values.shape)
-    return Weights(signed, (zero_points - shift).astype(np.int8), scales)

@@ -90,6 +90,18 @@ class BoxedAxis:
     def is_padded(self) -> bool:
         return len(self.phases) > 1 or self.window.pad_before != 0 or self.window.pad_after != 0
 
+    @property
+    def is_identity(self) -> bool:
+        return bool(self.window.is_identity) and not self.is_padded
+
+
+class Costs(NamedTuple):
+    """What it takes to compute a position, to stage a slot, and to start on a row of slots."""
+
+    position: float
+    slot: float
+    row: float
+
 
 def phased(axis: Sliding | Transposed) -> BoxedAxis:
     if isinstance(axis, Sliding):
@@ -107,7 +119,9 @@ def phased(axis: Sliding | Transposed) -> BoxedAxis:
     return BoxedAxis(window, axis.outputs, tuple(phases), step)
 
 
-def boxed(axes: Sequence[BoxedAxis], slot_bytes: int, tile: int) -> tuple[BoxedAxis, ...]:
+def boxed(
+    axes: Sequence[BoxedAxis], tile: int, slot_bytes: int, costs: Costs
+) -> tuple[BoxedAxis, ...]:
     """Give the last two axes the extents that waste least, on staging and on half-empty tiles."""
     *outer, rows, columns = axes
     height, width = (typical(axis.positions) for axis in (rows, columns))
@@ -122,8 +136,9 @@ def boxed(axes: Sequence[BoxedAxis], slot_bytes: int, tile: int) -> tuple[BoxedA
             for across, wide in _pieces(width, columns.extent)
         )
         count = -(-height // rows.extent) * -(-width // columns.extent)
-        # A box reads its weights anew, which costs about what one more tile does.
-        work = (tiles + count) * tile + count * staged / 16
+        # A box reads its weights anew, which costs about what half a tile does.
+        work = (tiles + count / 2) * tile * costs.position
+        work += count * planes * (staged * costs.slot + rows.most_slots * costs.row)
         return work * math.pow(max(planes * staged * slot_bytes / BOX_BYTES, 1), 0.1)
 
     boxes = [

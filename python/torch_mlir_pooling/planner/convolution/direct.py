@@ -11,12 +11,12 @@ from typing import ClassVar
 from ...ops.axes import Sliding
 from ...ops.convolution import Convolution, Weights
 from ...ops.elements import Element
-from ...ops.epilogue import Epilogue, operands_of
+from ...ops.epilogue import Epilogue, Spread, operands_of
 from ...ops.sizes import Size, maximum, minimum, product
 from ..kernels.plan import power_of_two_from
 from ..targets import convolution_tuning as tuning
 from ..targets.processors import Processor
-from .boxes import BoxedAxis, boxed, phased, typical
+from .boxes import BoxedAxis, Costs, boxed, phased, typical
 from .products import Products, plan_products
 
 _ALIGNMENT = 64
@@ -147,7 +147,7 @@ class DirectPlan:
     @property
     def reads_in_place(self) -> bool:
         """Whether the source already is what staging would make of it."""
-        is_pointwise = all(axis.window.is_identity and not axis.is_padded for axis in self.axes)
+        is_pointwise = all(axis.is_identity for axis in self.axes)
         is_one_run = self.groups == 1 and self.axes[-2].extent == 1 and not self.is_depthwise
         is_plain = self.source_is_channels_last and self.source is Element.F32
         return is_pointwise and is_one_run and is_plain
@@ -184,14 +184,17 @@ class DirectPlan:
 
     @property
     def useful_shares(self) -> Size:
-        """A share stages its first box anew, so it should have several blocks of it."""
-        unit_products = self.box_room * self.tile.block * math.prod(self.weight_grid)
-        least = max(
-            tuning.SHARE_PRODUCTS // (unit_products + 16 * self.box_room * self.tile.block),
-            min(math.prod(self.block_grid[1:]) // 2, 4),
-            1,
+        """A power of two if the sizes are known, so that threads get as many each."""
+        tile, staged_bytes = self.tile, self.scratch_bytes - self.scratch_offsets[-2]
+        unit = self.box_room * tile.vectors * (math.prod(self.weight_grid) + tuning.FINISHING_COST)
+        staging = staged_bytes // (4 * tile.lanes) * tuning.STAGED_VECTOR_COST
+        staging *= math.prod(self.block_grid[1:]) > 1
+        least = max(tuning.SHARE_COST, tuning.SHARE_STAGINGS * staging)
+        shares = maximum(
+            self.units * unit // least, minimum(self.units * unit // tuning.SHARE_COST, 2)
         )
-        return maximum(self.units // least, 1)
+        shares = maximum(minimum(shares, self.units), 1)
+        return 1 << (shares.bit_length() - 1) if isinstance(shares, int) else shares
 
 
 def plan_direct(
@@ -204,16 +207,37 @@ def plan_direct(
     side = convolution.groups if convolution.is_depthwise else convolution.features
     lanes = min(processor.vector_bits // 32, max(power_of_two_from(side), _NARROWEST_VECTOR))
     products = plan_products(convolution, weights, processor, lanes)
-    axes = _simplified([phased(axis) for axis in convolution.axes])
+    axes, batch = [phased(axis) for axis in convolution.axes], convolution.batch
+    spreads = {operand.spread for operand in operands_of(convolution.epilogue)}
+    if (
+        all(channels_last)
+        and Spread.PLANES not in spreads
+        and all(axis.is_identity for axis in axes)
+    ):
+        axes, batch = [phased(Sliding(batch, kernel=1)), *axes], 1
+    axes = _simplified(axes)
     area = min(math.prod(typical(axis.positions) for axis in axes[-2:]), tuning.BOX_POSITIONS)
     tile = _cheapest_tile(side, area, lanes, processor.registers - products.spare_registers)
-    slot = tile.block if convolution.is_depthwise else convolution.channels
+    channels = min(tile.block, side) if convolution.is_depthwise else convolution.channels
+    blocks = 1 if convolution.is_depthwise else -(-side // tile.block)
+    words = (
+        math.prod(axis.most_taps * len(axis.phases) for axis in axes)
+        * convolution.channels
+        / products.depth
+    )
+    slot_bytes = channels * products.staged.bits // 8
+    position_cost = blocks * tile.vectors * (words + tuning.FINISHING_COST)
+    costs = Costs(
+        position_cost,
+        slot_bytes / (4 * lanes) * tuning.STAGED_VECTOR_COST,
+        tuning.STAGED_ROW_COST * (1 if channels_last[0] else channels),
+    )
     return DirectPlan(
-        convolution.batch,
+        batch,
         convolution.groups,
         convolution.channels,
         convolution.features,
-        boxed(axes, slot * products.staged.bits // 8, tile.positions),
+        boxed(axes, tile.positions, slot_bytes, costs),
         convolution.source_element,
         convolution.result_element,
         *channels_last,
@@ -227,10 +251,10 @@ def _simplified(axes: list[BoxedAxis]) -> list[BoxedAxis]:
     """At least two axes, with neighbours merged where each window is just its own position."""
     merged = [phased(Sliding(1, kernel=1))]
     for axis in axes:
-        if all(a.window.is_identity and not a.is_padded for a in (merged[-1], axis)):
+        if all(a.is_identity for a in (merged[-1], axis)):
             axis = phased(replace(axis.window, length=merged.pop().outputs * axis.outputs))
         merged.append(axis)
-    merged = [axis for axis in merged if not (axis.window.is_identity and axis.outputs == 1)]
+    merged = [axis for axis in merged if not (axis.is_identity and axis.outputs == 1)]
     return [phased(Sliding(1, kernel=1))] * (2 - len(merged)) + merged
 
 

@@ -14,12 +14,21 @@ TILE_VECTORS = 4
 BUSY_SUMS = 8
 # The weights that all the tiles of a box read in turn should fit the second-level cache easily.
 PASS_BYTES = 128 * 1024
-# The products that are worth a workgroup of their own.
-SHARE_PRODUCTS = 2**21
+# Costs are in multiply-adds of a vector. A workgroup should do at least so many, and so many times
+# what it takes to stage its first box.
+SHARE_COST = 2**16
+SHARE_STAGINGS = 16
+# What staging costs for each vector, and for each row, which starts with a miss of the cache.
+STAGED_VECTOR_COST = 6
+STAGED_ROW_COST = 200
+# What finishing a vector of sums costs.
+FINISHING_COST = 8
 # A loop of up to so many steps is straight code.
 UNROLLED_STEPS = 7
 # With fewer channels, a pool or a pointwise op is faster along the rows.
 FEWEST_CARRIED_CHANNELS = 8
+# A product with a smaller matrix is left to IREE, which can fuse it with its neighbours.
+SMALLEST_MATRIX = 4096
 
 # The portable form.
 
