@@ -1,4 +1,4 @@
-"""Compile pooling for aarch64, run the saved file under qemu-user, and compare with eager.
+"""Compile pools and convolutions for aarch64, and run the saved files under qemu-user.
 
 It needs Debian's packages qemu-user and libstdc++6-arm64-cross, and fetches IREE's aarch64 runtime
 with pip.
@@ -17,7 +17,7 @@ import torch
 
 import torch_mlir_pooling
 
-from . import cases
+from . import cases, convolutions
 from .cases import Case
 
 CASES = [
@@ -60,7 +60,7 @@ def save(path: Path, cpu: str | None = None) -> torch_mlir_pooling.Report:
     groups = list(map(cases.inputs, CASES))
     tensors = [tensor for group in groups for tensor in group]
     compiled = torch_mlir_pooling.compile(
-        Flat(groups), *tensors, backend="iree", triple="aarch64-linux-gnu", cpu=cpu
+        Flat(groups), *tensors, backend="iree", triple="aarch64-linux-gnu", cpu=cpu, verify=False
     )
     compiled.save(path)
     return compiled.report
@@ -82,6 +82,33 @@ def compare(folder: Path, runner: str, wanted) -> None:
     print(f"{runner}: all {count} results agree with eager")
 
 
+def emulate(folder: Path, arrays, results: int) -> list[str]:
+    """Run `model.vmfb` with IREE's own tool. Returns the files of its inputs."""
+    files = [f"input-{number}.npy" for number in range(len(arrays))]
+    for file, array in zip(files, arrays, strict=True):
+        np.save(folder / file, array)
+    tool = ["site/iree/_runtime_libs/iree-run-module", "--module=model.vmfb", "--function=main"]
+    tool += [f"--input=@{file}" for file in files]
+    tool += [f"--output=@iree-run-module-{n}.npy" for n in range(results)]
+    subprocess.run([*QEMU, *tool], cwd=folder, check=True)
+    return files
+
+
+def check_convolutions(folder: Path, cpu: str | None) -> None:
+    layers = [convolutions.draw(seed, kind) for seed in range(12) for kind in ("onnx", "int8")]
+    model, sources, wanted = convolutions.onnx_model(layers)
+    torch_mlir_pooling.compile(
+        model, backend="iree", triple="aarch64-linux-gnu", cpu=cpu, verify=False
+    ).save(folder / "model.vmfb")
+    # IREE's tool knows only signless integers.
+    emulate(folder, [x.view(np.int8) if x.itemsize == 1 else x for x in sources], len(wanted))
+    found = [
+        np.load(folder / f"iree-run-module-{n}.npy").view(y.dtype) for n, y in enumerate(wanted)
+    ]
+    convolutions.compare(layers, found, wanted)
+    print(f"all {len(layers)} convolutions agree with ONNX Runtime")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", help="such as neoverse-n1; by default, any aarch64 CPU")
@@ -95,15 +122,8 @@ def main() -> None:
         folder = Path(name)
         print(save(folder / "model.vmfb", given.cpu))
         install_runtime(folder / "site")
-        files = []
-        for number, tensor in enumerate(tensor for group in groups for tensor in group):
-            files.append(f"input-{number}.npy")
-            np.save(folder / files[-1], tensor.numpy())
-
-        tool = ["site/iree/_runtime_libs/iree-run-module", "--module=model.vmfb", "--function=main"]
-        tool += [f"--input=@{file}" for file in files]
-        tool += [f"--output=@iree-run-module-{n}.npy" for n in range(sum(map(len, wanted)))]
-        subprocess.run([*QEMU, *tool], cwd=folder, check=True)
+        arrays = [tensor.numpy() for group in groups for tensor in group]
+        files = emulate(folder, arrays, sum(map(len, wanted)))
         compare(folder, "iree-run-module", wanted)
 
         if given.python:
@@ -112,6 +132,7 @@ def main() -> None:
             command = [*QEMU, given.python, "-c", LOAD, "model.vmfb", *files]
             subprocess.run(command, cwd=folder, env=environment, check=True)
             compare(folder, "load", wanted)
+        check_convolutions(folder, given.cpu)
 
 
 if __name__ == "__main__":

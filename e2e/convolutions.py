@@ -166,9 +166,9 @@ def _run_torch(layers, **options):
     examples, sources = ([torch.from_numpy(_source(x, n)) for x in layers] for n in (1, 2))
     shapes = [dict.fromkeys(_dynamic_dimensions(x), torch.export.Dim.DYNAMIC) for x in layers]
     run = torch_mlir_pooling.compile(model, examples, dynamic_shapes=(shapes,), **options)
-    # oneDNN lets a NaN stray into windows that do not hold it, and f64 does not use it.
+    found = run(sources)
     wanted = model.double()([source.double() for source in sources])
-    return run.report, [y.numpy() for y in run(sources)], [y.numpy() for y in wanted]
+    return run.report, [y.numpy() for y in found], [y.numpy() for y in wanted]
 
 
 class _Graph:
@@ -230,7 +230,8 @@ class _Graph:
         return self.add(op, x, weight, *bias[: layer.has_bias], **attributes)
 
 
-def _run_onnx(layers, **options):
+def onnx_model(layers):
+    """The model, its inputs, and ONNX Runtime's results."""
     graph, sources, inputs, outputs = _Graph(), [_source(x, 2) for x in layers], [], []
     for number, (layer, source) in enumerate(zip(layers, sources, strict=True)):
         kind, dynamic = (
@@ -249,7 +250,12 @@ def _run_onnx(layers, **options):
     unfused = onnxruntime.SessionOptions()
     unfused.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model.SerializeToString(), unfused)
-    wanted = session.run(None, {info.name: x for info, x in zip(inputs, sources, strict=True)})
+    feed = {info.name: x for info, x in zip(inputs, sources, strict=True)}
+    return model, sources, session.run(None, feed)
+
+
+def _run_onnx(layers, **options):
+    model, sources, wanted = onnx_model(layers)
     run = torch_mlir_pooling.compile(model, **options)
     found = run(*sources)
     return run.report, found if len(layers) > 1 else [found], wanted
@@ -262,6 +268,11 @@ def check(layers, kind: str, backend: str = "iree", **options):
     assert len(report.convolutions) == sum(1 + layer.has_residual for layer in layers), report
     if backend == "iree" and options.get("device", "cpu") == "cpu":
         assert {entry.strategy for entry in report.convolutions} == {"direct"}, report
+    compare(layers, found, wanted)
+    return report
+
+
+def compare(layers, found, wanted) -> None:
     for layer, ours, theirs in zip(layers, found, wanted, strict=True):
         within = 1 if layer.stored else 2e-4
         np.testing.assert_allclose(
@@ -269,7 +280,6 @@ def check(layers, kind: str, backend: str = "iree", **options):
         )
         # A tie may round either way, but only a tie.
         assert not layer.stored or (ours != theirs).sum() <= 2 + ours.size // 200, layer
-    return report
 
 
 def main() -> int:

@@ -14,15 +14,16 @@ from ..emitters.pooling import emit_lowering
 from ..ops.convolution import Convolution
 from ..ops.elements import Element
 from ..ops.epilogue import Epilogue, Spread, operands_of
-from ..ops.pointwise import Pointwise
+from ..ops.pointwise import Part, Pointwise
 from ..ops.pooling import Pooling, Scatter
 from ..ops.regions import RegionPooling
 from ..ops.sizes import Shape
 from ..planner.convolution.direct import plan_direct
 from ..planner.convolution.packing import folded, packed
 from ..planner.dispatch import dispatch_numbering
-from ..planner.pointwise import PointwisePlan
+from ..planner.pointwise import PointwisePlan, pieces_of
 from ..planner.pooling import plan_lowering
+from ..planner.targets.kernel_tuning import KernelTuning
 from ..report import Entry, entry_for
 from .bridge import Bridge, Twins, message_start, to_torch
 from .convolution.operators import is_convolution
@@ -120,8 +121,20 @@ def _pointwise(job: Job, group: Group[Pointwise], bridge: Bridge) -> _Results:
         for source, part in zip(group.operands, pointwise.parts, strict=True)
     ]
     operands += _step_operands(group, pointwise.epilogue, shape, bridge)
-    plan = dispatch_numbering(PointwisePlan(pointwise, job.target.kernels), job.target.kernels)
-    return [(emit_dispatch(plan, operands, shape, order)[0], pointwise.result_element)]
+    return [(_joined(pointwise, operands, job.target.kernels), pointwise.result_element)]
+
+
+def _joined(pointwise: Pointwise, operands: list[Tensor], tuning: KernelTuning) -> Tensor:
+    if pieces := pieces_of(pointwise):
+        rest = iter(operands)
+        joined = [_joined(piece, [next(rest) for _ in piece.parts], tuning) for piece in pieces]
+        parts = tuple(Part(piece.channels, piece.result_element) for piece in pieces)
+        return _joined(replace(pointwise, parts=parts), [*joined, *rest], tuning)
+    plan, shape = (
+        dispatch_numbering(PointwisePlan(pointwise, tuning), tuning),
+        pointwise.result_shape,
+    )
+    return emit_dispatch(plan, operands, shape, channels_last(len(shape)))[0]
 
 
 _EMITTERS: dict[type, Any] = {

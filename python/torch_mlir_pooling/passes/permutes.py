@@ -27,7 +27,7 @@ def fold_permutes(
     before, after = list(group.before), list(group.after)
 
     def foldable(op: ir.Operation | None) -> Order | None:
-        return None if op is None or op in unfoldable else _permutation(op)
+        return None if op is None or op in unfoldable else permutation_of(op)
 
     def upstream(ordered: OrderedTensor) -> OrderedTensor:
         while (op := producer(ordered.value)) is not None and (permutation := foldable(op)):
@@ -53,7 +53,7 @@ def fold_permutes(
     )
 
 
-def _permutation(op: ir.Operation) -> Order | None:
+def permutation_of(op: ir.Operation) -> Order | None:
     """For each dimension of a permute's result, the operand's dimension that it is.
 
     A permute that contradicts its types has none: that is for its own lowering to report.

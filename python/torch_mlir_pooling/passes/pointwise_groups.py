@@ -16,9 +16,6 @@ from .groups import Group, in_order
 from .mlir.torch_values import constant, declared, name_of, producer, shapes_agree, tensor_spec
 from .pooling.onnx_operators import onnx_attributes
 
-# IREE gives a dispatch only so many buffers.
-_MOST_PARTS = 48
-
 
 def pointwise_group(
     op: ir.Operation, carried: Container[ir.Value], unfoldable: Container[ir.Operation]
@@ -51,7 +48,7 @@ def _concatenated(op: ir.Operation) -> list[ir.Value] | None:
         return None
     is_channels = axis in (1, 1 - len(declared(op.result)[0] or ()))
     is_alike = all(declared(value)[1] == declared(op.result)[1] for value in values)
-    return values if is_channels and is_alike and len(values) <= _MOST_PARTS else None
+    return values if is_channels and is_alike else None
 
 
 def _group(

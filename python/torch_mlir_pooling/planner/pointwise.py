@@ -1,6 +1,6 @@
 """The kernel for pointwise ops between convolutions, whose channels lie last in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from ..ops.elements import Element
@@ -8,6 +8,16 @@ from ..ops.epilogue import operands_of
 from ..ops.pointwise import Pointwise
 from ..ops.sizes import Size, maximum, product
 from .targets.kernel_tuning import KernelTuning
+
+# IREE gives a dispatch 32 buffers, and the epilogue needs some.
+MOST_PARTS = 16
+
+
+def pieces_of(pointwise: Pointwise) -> list[Pointwise]:
+    """The concatenations to do first, if there are too many parts for one kernel."""
+    parts = pointwise.parts
+    starts = range(0, len(parts), MOST_PARTS) if len(parts) > MOST_PARTS else ()
+    return [replace(pointwise, parts=parts[n : n + MOST_PARTS], epilogue=()) for n in starts]
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from ...ops.rules import Rules
 from ...planner.targets.convolution_tuning import SMALLEST_MATRIX
 from .. import quantization
 from ..groups import Group, OrderedTensor
-from ..mlir.torch_values import declared, name_of, shapes_agree, tensor_spec
+from ..mlir.torch_values import declared, name_of, producer, shapes_agree, tensor_spec
+from ..permutes import permutation_of
 from ..pooling.onnx_operators import onnx_attributes, optional_operand
 from .kernel_groups import with_epilogue
 from .weights import read_weights
@@ -32,9 +33,12 @@ def matrix_group(op: ir.Operation, unfoldable: Container[ir.Operation]) -> Group
     is_plain = [attributes[name] for name in ("alpha", "beta", "transA")] == [1, 1, 0]
     source, stored, between = quantization.dequantized_from(op.operands[0])
     matrix, bias = op.operands[1], optional_operand(op, 2)
+    is_by_feature, maker = bool(attributes["transB"]), producer(matrix)
+    if maker is not None and permutation_of(maker) == (1, 0):
+        matrix, is_by_feature = maker.operands[0], not is_by_feature
     match tensor_spec(source), declared(matrix):
         case TensorSpec((batch, *lengths, int(width))), ([int(rows), int(columns)], Element.F32):
-            features, channels = (rows, columns) if attributes["transB"] else (columns, rows)
+            features, channels = (rows, columns) if is_by_feature else (columns, rows)
         case _:
             raise UnsupportedPoolingError(f"{name_of(op)} is not of a float32 matrix")
     if (
@@ -53,8 +57,6 @@ def matrix_group(op: ir.Operation, unfoldable: Container[ir.Operation]) -> Group
     order = channels_last(len(axes) + 2)
     operands, results = (OrderedTensor(source, order),), (OrderedTensor(op.result, order),)
     group = Group(op, product, Rules(), operands, operands, results, between)
-    weights = read_weights(
-        product, matrix, lambda array: array if attributes["transB"] else array.T
-    )
+    weights = read_weights(product, matrix, lambda array: array if is_by_feature else array.T)
     # Steps are read with the channels second, which is where only a matrix has them.
     return replace(group if axes else with_epilogue(group, bias, unfoldable), weights=weights)
