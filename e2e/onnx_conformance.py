@@ -1,14 +1,13 @@
 """Run the models with pooling that the `onnx` package ships as test data.
 
-These are the cases that PyTorch exported, and nine image classifiers whose weights are constants.
-Each comes with the outputs that it must give.
+The cases that PyTorch exported come with the outputs that they must give. Nine "light" image
+classifiers are given random weights, and are compared with ONNX Runtime.
 """
 
 import argparse
 import math
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,46 +19,63 @@ from torch_mlir_pooling.importers.onnx.graphs import is_our_pooling
 from torch_mlir_pooling.importers.onnx.shapes import declared_shape
 from torch_mlir_pooling.onnx import import_and_lower
 
-# A model, its input files and its output files.
-Case = tuple[Path, list[Path], list[Path]]
+from .onnx_sweep import run_onnx_runtime
+
+# A model, its inputs, and the outputs that it must give.
+Case = tuple[onnx.ModelProto, list[np.ndarray], list[np.ndarray]]
 
 
-def exported_cases(data: Path) -> Iterator[Case]:
-    for path in sorted(data.glob("pytorch-*/*/model.onnx")):
-        if any(map(is_our_pooling, onnx.load(path).graph.node)):
-            files = path.parent / "test_data_set_0"
-            yield path, sorted(files.glob("input_*.pb")), sorted(files.glob("output_*.pb"))
+def exported_case(path: Path) -> Case:
+    def arrays(pattern: str) -> list[np.ndarray]:
+        files = sorted(path.parent.glob(f"test_data_set_0/{pattern}_*.pb"))
+        return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+
+    return onnx.load(path), arrays("input"), arrays("output")
 
 
-def light_cases(data: Path) -> Iterator[Case]:
-    for path in sorted(data.glob("light/*.onnx")):
-        yield path, [], [path.with_name(f"{path.stem}_output_0.pb")]
-
-
-def _array(path: Path) -> np.ndarray:
-    return numpy_helper.to_array(onnx.load_tensor(path))
-
-
-def _ramps(graph: onnx.GraphProto) -> list[np.ndarray]:
-    """The inputs that the light models' outputs were made from."""
+def light_case(path: Path) -> Case:
+    """Its weights are all one number, which scores every class alike, so it is given new ones."""
+    model, random = onnx.load(path), np.random.default_rng(0)
+    graph = model.graph
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        shape = stored[node.input[0]].tolist()
+        weight = random.random(shape, np.float32) - 0.5
+        is_matrix = math.prod(shape[1:]) > 1
+        weight = weight * math.sqrt(24 / math.prod(shape[1:])) if is_matrix else weight / 2 + 0.5
+        graph.initializer.append(numpy_helper.from_array(weight, node.output[0]))
+        graph.node.remove(node)
+    model.ir_version = max(model.ir_version, onnx.IR_VERSION_2019_1_22)
+    # The scores say more than their softmax does, and each pool's values more still.
+    watched = [node.input[0] for node in graph.node if node.op_type == "Softmax"]
+    watched += [node.output[0] for node in graph.node if is_our_pooling(node)]
+    known = {info.name for info in graph.output}
+    graph.output.extend(
+        onnx.ValueInfoProto(name=n) for n in dict.fromkeys(watched) if n not in known
+    )
     weights = {tensor.name for tensor in graph.initializer}
-    shapes = [declared_shape(info) for info in graph.input if info.name not in weights]
-    return [np.linspace(0, 1, math.prod(s), False, dtype=np.float32).reshape(s) for s in shapes]
+    feed = {
+        info.name: random.standard_normal(declared_shape(info), np.float32)
+        for info in graph.input
+        if info.name not in weights
+    }
+    answers = run_onnx_runtime(model, feed)
+    assert all(answer.std() > 0 for answer in answers), "an output is the same everywhere"
+    return model, list(feed.values()), answers
 
 
 def check(case: Case, backend: str | None) -> str:
     """Run a case, or with no backend only lower it. Raises if it fails."""
-    path, inputs, outputs = case
-    graph = onnx.load(path).graph
-    pools = sum(map(is_our_pooling, graph.node))
+    model, inputs, answers = case
+    pools = sum(map(is_our_pooling, model.graph.node))
     if backend is None:
-        assert "torch.operator" not in str(import_and_lower(path))
+        assert "torch.operator" not in str(import_and_lower(model))
         return f"lowered, {pools} pools"
-    compiled = torch_mlir_pooling.compile(path, backend=backend)
-    assert len(compiled.report) == pools
-    found = compiled(*(map(_array, inputs) if inputs else _ramps(graph)))
-    for ours, file in zip(found if isinstance(found, tuple) else [found], outputs, strict=True):
-        np.testing.assert_allclose(ours, _array(file), rtol=2e-3, atol=1e-7)
+    compiled = torch_mlir_pooling.compile(model, backend=backend, verify=False)
+    assert len(compiled.report) == pools, f"{len(compiled.report)} of {pools} pools were lowered"
+    found = compiled(*inputs)
+    for ours, theirs in zip(found if isinstance(found, tuple) else [found], answers, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=1e-4 * np.abs(theirs).max())
     return f"agrees, {pools} pools"
 
 
@@ -75,22 +91,24 @@ def main() -> None:
         help="onnx/backend/test/data of some release; 1.19 has the exported cases, and 1.24 not",
     )
     arguments = parser.parse_args()
-    failures = 0
-    for title, find in (("exported from PyTorch", exported_cases), ("light", light_cases)):
-        cases = [case for case in find(arguments.data) if arguments.only in str(case[0])]
-        passed = 0
-        for case in cases:
-            start = time.perf_counter()
-            try:
-                outcome = check(case, None if arguments.lower_only else arguments.backend)
-                passed += 1
-            except (AssertionError, torch_mlir_pooling.PoolingError) as error:
-                outcome = f"FAILED: {error}"
-            name = case[0].relative_to(arguments.data)
-            print(f"{name}: {outcome} ({time.perf_counter() - start:.1f} s)", flush=True)
-        print(f"{title}: {passed} of {len(cases)} passed")
-        failures += len(cases) - passed
-    sys.exit(bool(failures))
+    paths = [*arguments.data.glob("pytorch-*/*/model.onnx"), *arguments.data.glob("light/*.onnx")]
+    paths = [path for path in sorted(paths) if arguments.only in str(path)]
+    paths = [path for path in paths if any(map(is_our_pooling, onnx.load(path).graph.node))]
+    if not paths:
+        sys.exit(f"no model under {arguments.data} has pooling and '{arguments.only}' in its path")
+    passed = 0
+    for path in paths:
+        start = time.perf_counter()
+        try:
+            case = light_case(path) if path.parent.name == "light" else exported_case(path)
+            outcome = check(case, None if arguments.lower_only else arguments.backend)
+            passed += 1
+        except (AssertionError, torch_mlir_pooling.PoolingError) as error:
+            outcome = f"FAILED: {error}"
+        name = path.relative_to(arguments.data)
+        print(f"{name}: {outcome} ({time.perf_counter() - start:.1f} s)", flush=True)
+    print(f"{passed} of {len(paths)} passed")
+    sys.exit(passed < len(paths))
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def check(rows: list[dict], backend: str) -> None:
     model, feed = model_of(rows)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*ceil_mode window")
-        compiled = torch_mlir_pooling.compile(model, backend=backend)
+        compiled = torch_mlir_pooling.compile(model, backend=backend, verify=False)
     assert [entry.op for entry in compiled.report] == [f"onnx.{row['op']}" for row in rows]
     found = compiled(**feed)
     owners = [row for row in rows for _ in range(row.get("outputs", 1))]

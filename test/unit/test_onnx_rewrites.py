@@ -5,12 +5,13 @@ import pytest
 from numpy import float32 as f32
 from onnx_cases import agree, case, model_of, noise
 
-from torch_mlir_pooling import CompilationError, compile
+from torch_mlir_pooling import CompilationError, ExecutionError, compile
 from torch_mlir_pooling.importers.onnx.graphs import attributes_of
 from torch_mlir_pooling.importers.onnx.model import load
 from torch_mlir_pooling.onnx import import_and_lower
 
 IMAGE, VOLUME = noise(2, 4, 5, 3), noise(2, 2, 3, 4, 5)
+EXTREMES = f32([-np.inf, -80, -20, -3, 0.5, 90, 1e30, np.inf, np.nan])
 
 
 def test_normalizations():
@@ -78,10 +79,75 @@ def test_ops_of_onnx_runtimes_own(opset):
     )
 
 
-def test_single_faults():
+def test_sums_and_products():
+    ties, halves = (IMAGE * 2).astype(np.int32), np.full((2, 3000), 30, np.float16)
     agree(
         case("y = Gemm<alpha=0.5, transA=1>(x, w)", noise(4, 3), w=noise(4, 5)),
+        case("y = Gemm<beta=0.0>(x, w, b)", noise(3, 4), w=noise(4, 2), b=f32([np.nan, 1])),
+        case("p = MatMul(x, v)  y = MatMul(w, p)", IMAGE, dynamic=[0], v=noise(3), w=noise(4)),
+        case("y = ReduceMean(x, a)", halves, a=[1]),
+        case("y = ReduceLogSumExp<keepdims=0>(x, a)", EXTREMES[:-1].reshape(4, 2), a=[-1]),
+        case("y = ArgMax<axis=2, select_last_index=1>(x)", ties, dynamic=[2]),
+        case("y = CumSum<exclusive=1>(x, a)", f32([1, 1e10, np.inf]), a=0),
+        case("y = CumSum<exclusive=1, reverse=1>(x, a)", IMAGE, dynamic=[1], a=1),
+        case("y = Softplus(x)", EXTREMES, atol=0),
+        case("y = Mish(x)", EXTREMES[1:]),
+        case("y = Clip(x, , b)", EXTREMES, b=f32(1)),
+        case("y = LpNormalization<p=1, axis=1>(x)", IMAGE * f32([0, 1, 1])),
+        case("y = LRN<size=3, alpha=0.5, beta=0.6, bias=2.0>(x)", IMAGE, dynamic=[0, 2, 3]),
     )
+
+
+SQUEEZE_IF_ONE = """shape = Shape(x)  size = Gather(shape, axis)  is_one = Equal(size, one)
+    s = If(is_one) <then_branch = t () => (float[] a) { a = Squeeze(x, axis) },
+        else_branch = e () => (float[] b) { b = Identity(x) }>
+    y = Neg(s)"""
+
+
+def test_rearrangements_with_dynamic_sizes():
+    every, backwards = range(4), {"s": [-1, 9], "e": [-(2**63), 0], "a": [3, -2], "t": [-1, -2]}
+    agree(
+        case('y = DepthToSpace<blocksize=2, mode="CRD">(x)', IMAGE, dynamic=[0, 2, 3]),
+        case("y = DepthToSpace<blocksize=2>(x)", IMAGE, dynamic=[2]),
+        case("y = SpaceToDepth<blocksize=2>(x)", noise(1, 2, 4, 6), dynamic=[0, 2, 3]),
+        case("y = Reshape(x, s)", IMAGE, dynamic=every, s=[5, -1, 4]),
+        case("y = Slice(x, s, e, a, t)", IMAGE, dynamic=[3], **backwards),
+        case("y = Range(x, e, d)", np.array(7), e=1, d=3),
+        case("y = Squeeze(x)", noise(2, 1, 3, 1), dynamic=[0]),
+        case(SQUEEZE_IF_ONE, noise(2, 1, 3), dynamic=[0, 1], axis=[1], one=[1]),
+        backend="iree",
+    )
+
+
+def test_a_squeeze_whose_rank_would_change_is_an_error():
+    model = model_of("y = Squeeze(x)", noise(2, 1, 3), dynamic=[0])
+    with pytest.raises(ExecutionError, match=r"Squeeze:y: .* the dynamic axis 0 is 1"):
+        compile(model, backend="refbackend", verify=False)(noise(1, 1, 3))
+
+
+def test_a_loop_heeds_its_count_and_both_conditions():
+    loop = """r = Loop({}, x) <body = b (int64 i, bool go, float[1,1,3] v)
+        => (bool more, float[1,1,3] w) {{
+            t = Cast<to=1>(i)  p = MaxPool<kernel_shape=[2], pads=[1,0]>(v)  w = Add(p, t)
+            top = ReduceMax<keepdims=0>(w)  more = {} }}>
+        y = Neg(r)""".format
+    constants = {"ten": 10, "two": 2, "yes": True, "no": False, "limit": f32(7)}
+    endings = [
+        loop("ten, yes", "Less(i, two)"),
+        loop('two, ""', "Identity(go)"),
+        loop("ten, no", "Identity(go)"),
+        loop('"", yes', "Less(top, limit)"),
+    ]
+    agree(*(case(body, noise(1, 1, 3), **constants) for body in endings))
+
+
+def test_a_scatter_into_zeros_is_an_unpooling():
+    body = """shape = Shape(x)  twice = Mul(shape, two)  zeros = ConstantOfShape(twice)
+        places = Cast<to=7>(x)  column = Unsqueeze(places, one)  y = ScatterND(zeros, column, x)"""
+    found = case(body, f32([3.5, -1.5, 0.5]), dynamic=[0], two=2, one=[1])
+    run = compile(found.model, backend="refbackend", verify=False)
+    assert [entry.op for entry in run.report] == ["onnx.MaxUnpool"]
+    np.testing.assert_array_equal(run(**found.feed), found.answers[0])
 
 
 def test_reductions_over_the_spatial_axes_are_pools():
@@ -130,6 +196,8 @@ def test_roi_align_10_keeps_its_coordinates():
         (f"{resize('area')}(x, , s)", "'Resize' op is not lowered: mode is 'area'"),
         (f"{resize('linear', more=', axes=[3]')}(x, , s)", r"'s' has the shape \[4\], for 1 axes"),
         ("y = GroupNormalization<num_groups=3>(x, s, s)", "3, which does not divide 4"),
+        ("y = RNN<hidden_size=1, clip=0.5>(x, s, s)", "'RNN' op .* clip, which torch-mlir ignores"),
+        ("y = GRU<hidden_size=1>(x, s, s, , s)", "'GRU' op .* the input sequence_lens"),
     ],
 )
 def test_a_refusal_names_the_node(body, message):

@@ -11,6 +11,7 @@ from ..planner.pooling import check_strategy
 from ..report import Entry
 from .convolution.kernel_groups import kernel_group
 from .convolution.matrix_products import MATRIX_PRODUCTS, matrix_group
+from .foreign_domains import doubt_about_domain
 from .groups import Group
 from .job import Job
 from .layout import carries_layout
@@ -31,6 +32,12 @@ def check_pooling(job: Job) -> None:
     load_dialects(job.root.context)
     writes, errors = Writes(job.root), []
     for op in find_ops(job.root, is_pooling) if job.lowers_pooling else ():
+        if doubt := doubt_about_domain(op):
+            diagnostic = Diagnostic(
+                "error" if job.strict else "remark", location_text(op.location), doubt
+            )
+            job.complain(diagnostic, op.location)
+            errors += [UnsupportedPoolingError(str(diagnostic))] if job.strict else []
         try:
             recognise(op, writes)
         except (InvalidPoolingError, UnsupportedPoolingError) as refusal:

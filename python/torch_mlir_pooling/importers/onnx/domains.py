@@ -25,3 +25,11 @@ def is_foreign(node: NodeProto) -> bool:
     if node.domain == MICROSOFT:
         return not (is_our_pooling(node) or node.op_type in _LOWERED_BY_TORCH_MLIR)
     return bool(node.domain)
+
+
+def drop_unused_domains(model: ModelProto) -> None:
+    """The pass doubts every pool of a function that imports a domain which it does not know."""
+    used = {"", *(node.domain for node in nodes(model.graph))}
+    imports = [entry for entry in model.opset_import if entry.domain in used]
+    model.ClearField("opset_import")
+    model.opset_import.extend(imports)

@@ -13,7 +13,7 @@ from ...errors import CompilationError, InputError, InvalidPoolingError, Unsuppo
 from ...ops.frontends.onnx import check_attributes
 from ...passes.mlir.context import new_context
 from . import spellings
-from .domains import adopt_standard_ops, is_foreign
+from .domains import adopt_standard_ops, drop_unused_domains, is_foreign
 from .graphs import attributes_of, full_name, is_our_pooling, nodes, opset_of
 from .light_model import LightModel
 from .model_files import ModelOrPath, read, title_of
@@ -53,6 +53,7 @@ def load(model_or_path: ModelOrPath) -> ModelProto:
         _name_nodes(light.proto)
         rewrite(light)
         widen_narrow_types(light)
+    drop_unused_domains(light.proto)
     return light.whole()
 
 
@@ -114,5 +115,6 @@ def _with_full_names(model: ModelProto) -> ModelProto:
     copy = ModelProto()
     copy.CopyFrom(model)
     for node in filter(is_foreign, nodes(copy.graph)):
-        node.op_type = full_name(node)
+        node.op_type, node.domain = full_name(node), ""
+    drop_unused_domains(copy)
     return copy

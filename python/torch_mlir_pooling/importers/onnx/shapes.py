@@ -16,7 +16,7 @@ from ...ops.axes import Sliding
 from ...ops.frontends import onnx as frontend
 from ...ops.rules import Rules
 from ...ops.sizes import maximum, minimum
-from .graphs import attributes_of, graphs, is_our_pooling, opset_of, replace_nodes
+from .graphs import attributes_of, full_name, graphs, is_our_pooling, nodes, opset_of, replace_nodes
 
 
 def infer_types(model: ModelProto) -> None:
@@ -43,6 +43,30 @@ def infer_types(model: ModelProto) -> None:
         for field in ("value_info", "output"):
             graph.ClearField(field)
             getattr(graph, field).extend(getattr(typed, field))
+    if _rank_loop_results(model):
+        infer_types(model)
+
+
+def _rank_loop_results(model: ModelProto) -> bool:
+    """ONNX gives no rank to what a `Loop` carries out of its body. Says whether any had none."""
+    infos = [i for g in graphs(model.graph) for i in (*g.input, *g.value_info, *g.output)]
+    ranked = {i.name: declared_shape(i) for i in infos if i.type.tensor_type.HasField("shape")}
+    shapes = {}
+    for node in nodes(model.graph):
+        if full_name(node) == "Loop" and (body := attributes_of(node).get("body")):
+            for result, first, last in zip(
+                node.output, node.input[2:], body.output[1:], strict=False
+            ):
+                if result not in ranked and last.name in ranked:
+                    ends = zip(
+                        ranked.get(first, ranked[last.name]), ranked[last.name], strict=False
+                    )
+                    shapes[result] = [a if a == b else None for a, b in ends]
+    unranked = [info for info in infos if info.name in shapes and info.type.HasField("tensor_type")]
+    for info in unranked:
+        element = info.type.tensor_type.elem_type
+        info.type.CopyFrom(helper.make_tensor_type_proto(element, shapes[info.name]))
+    return bool(unranked)
 
 
 def declared_shape(info: onnx.ValueInfoProto) -> list[int | None]:

@@ -2,55 +2,67 @@
 
 from ..expansion import Expansion, Rule, Tensor, by_name, expand
 from ..folding import settle
-from ..graphs import MICROSOFT, full_name
+from ..graphs import MICROSOFT, full_name, opset_of
 from ..light_model import LightModel
 from ..spellings import LOWEST_OPSET
 from . import (
+    activations,
     borders,
     contributed_ops,
-    global_reductions,
+    disguised_pools,
+    ignored_options,
     interpolation,
     norms,
     qoperators,
     quantizers,
-    small_mends,
+    rearrangements,
+    sums,
 )
 from .function_bodies import function_body
 
-# A rule here is applied once its operands' ranks are known, and must not apply to what it writes.
+# A rule here must not take what it writes. An op with none is offered to `function_body`.
 _RULES: dict[str, Rule] = {
-    "ConvInteger": quantizers.integer_convolution,
-    "DequantizeLinear": quantizers.normalize_quantizer,
-    "Gemm": small_mends.gemm,
-    "GridSample": interpolation.grid_sample,
-    "GroupNormalization": norms.group_normalization,
-    "InstanceNormalization": norms.instance_normalization,
-    "MatMulInteger": quantizers.integer_matrix_product,
-    "Pad": borders.pad,
-    "QuantizeLinear": quantizers.normalize_quantizer,
-    "Resize": interpolation.resize,
+    **activations.RULES,
+    **borders.RULES,
+    **ignored_options.RULES,
+    **interpolation.RULES,
+    **norms.RULES,
+    **quantizers.RULES,
+    **rearrangements.RULES,
+    **sums.RULES,
     f"{MICROSOFT}.FusedMatMul": contributed_ops.fused_matrix_product,
 }
 
 
 def rewrite(model: LightModel) -> None:
     """Also folds the constants and states the types."""
+    # No type is known past one of these.
     expand(model, by_name(qoperators.RULES | contributed_ops.RULES))
     settle(model)
     # Only once, since a mean that a rule writes is none of the user's pools.
-    has_changed = expand(model, by_name(global_reductions.POOLS))
-    while expand(model, _typed_rule) or has_changed:
+    is_old = opset_of(model.proto) < LOWEST_OPSET
+    if not is_old and expand(model, _once_typed(by_name(disguised_pools.RULES))):
         settle(model)
-        has_changed = False
-    if expand(model, by_name(global_reductions.QUANTIZED_POOLS)):
+    while expand(model, _once_typed(_refuse_old if is_old else _mend)):
+        settle(model)
+    last = by_name({"QuantizeLinear": disguised_pools.quantize_before_flattening})
+    if expand(model, _once_typed(last)):
         settle(model)
 
 
-def _typed_rule(new: Expansion) -> Tensor | None:
-    if not all(Tensor(new, name).is_ranked for name in new.node.input if name):
-        return None
-    if new.scope.opset < LOWEST_OPSET:
-        if full_name(new.node) in (*_RULES, "Upsample"):
-            new.refuse(f"ONNX's converter cannot bring the model up from opset {new.scope.opset}")
-        return None
-    return _RULES.get(full_name(new.node), function_body)(new)
+def _once_typed(rule: Rule) -> Rule:
+    def apply(new: Expansion) -> Tensor | None:
+        is_typed = all(Tensor(new, name).is_ranked for name in new.node.input if name)
+        return rule(new) if is_typed else None
+
+    return apply
+
+
+def _mend(new: Expansion) -> Tensor | None:
+    return sums.in_single_precision(new) or _RULES.get(full_name(new.node), function_body)(new)
+
+
+def _refuse_old(new: Expansion) -> None:
+    """The rules write today's ops, so none can mend a node of an old model."""
+    if full_name(new.node) in ("Hardmax", "Upsample") or _mend(new):
+        new.refuse(f"ONNX's converter cannot bring the model up from opset {new.scope.opset}")

@@ -5,7 +5,7 @@ torch-mlir pads so only images of a static size, and it hangs on "wrap".
 
 from collections.abc import Callable
 
-from ..expansion import Expansion, Tensor
+from ..expansion import Expansion, Rule, Tensor
 
 
 def _reflected(places: Tensor, length: Tensor) -> Tensor:
@@ -29,10 +29,10 @@ BORDERS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def pad(new: Expansion) -> Tensor | None:
-    mode, x, pads = new.attributes.get("mode", "constant"), new.input(0), new.input(1)
-    if mode == "constant":
+def _pad(new: Expansion) -> Tensor | None:
+    if (mode := new.attributes.get("mode", "constant")) == "constant":
         return None
+    x, pads = new.input(0), new.input(1)
     if mode not in BORDERS:
         new.refuse(f"mode is '{mode}', but must be constant, edge, reflect or wrap")
     axes = list(range(x.rank))
@@ -55,3 +55,6 @@ def pad(new: Expansion) -> Tensor | None:
         places = (x.size(axis) + before + after).positions() - before.at_least(0)
         padded = padded.take(BORDERS[mode](places, kept.at_least(1)) - before.at_most(0), axis)
     return padded
+
+
+RULES: dict[str, Rule] = {"Pad": _pad}

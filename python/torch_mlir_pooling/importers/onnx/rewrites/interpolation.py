@@ -14,7 +14,7 @@ import numpy as np
 from onnx import TensorProto
 
 from .. import spellings
-from ..expansion import Expansion, Tensor
+from ..expansion import Expansion, Rule, Tensor
 from .borders import BORDERS
 
 # How far a filter reaches on each side.
@@ -67,7 +67,7 @@ class _Axis:
     known_scale: float | None
 
 
-def resize(new: Expansion) -> Tensor:
+def _resize(new: Expansion) -> Tensor:
     given, mode = new.input(0), new.attributes.get("mode", "nearest")
     if mode != "nearest" and mode not in _SUPPORT:
         new.refuse(f"mode is '{mode}', but must be nearest, linear or cubic")
@@ -195,7 +195,7 @@ def _filtered(x: Tensor, coordinate: Tensor, axis: _Axis, mode: str) -> Tensor:
     )
 
 
-def grid_sample(new: Expansion) -> Tensor:
+def _grid_sample(new: Expansion) -> Tensor:
     x, grid, aligns = new.input(0), new.input(1), new.attributes.get("align_corners", 0)
     mode = new.attributes.get("mode", "linear").removeprefix("bi")
     padding = new.attributes.get("padding_mode", "zeros")
@@ -231,3 +231,6 @@ def grid_sample(new: Expansion) -> Tensor:
         terms.append(found * functools.reduce(operator.mul, weights))
     shape = new.add("Concat", leading, grid.then("Shape", start=1, end=-1), axis=0)
     return _total(terms).then("Reshape", shape).cast(x.element)
+
+
+RULES: dict[str, Rule] = {"GridSample": _grid_sample, "Resize": _resize}

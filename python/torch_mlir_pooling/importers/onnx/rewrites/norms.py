@@ -1,24 +1,21 @@
-"""Instance and group normalization.
-
-torch-mlir takes a dynamic size for -1 in the first, and in the second it has no scale per group.
-ONNX's own body for the second subtracts two large means, which loses the variance.
-"""
+"""Normalizations. torch-mlir takes a dynamic size for -1 in them."""
 
 from collections.abc import Callable
 
 import numpy as np
 from onnx import TensorProto
 
-from ..expansion import Expansion, Tensor
+from ..expansion import Expansion, Rule, Tensor
 
 _SCALE_PER_CHANNEL = 21
 
 
-def instance_normalization(new: Expansion) -> Tensor:
+def _instance_normalization(new: Expansion) -> Tensor:
     return _normalized(new, new.input(1), new.input(2), lambda means: means)
 
 
-def group_normalization(new: Expansion) -> Tensor:
+def _group_normalization(new: Expansion) -> Tensor:
+    """ONNX's own body subtracts two large means, which loses the variance."""
     x, groups = new.input(0), new.attributes["num_groups"]
     if groups < 1 or (isinstance(x.shape[1], int) and x.shape[1] % groups):
         new.refuse(f"num_groups is {groups}, which does not divide {x.shape[1]} channels")
@@ -53,3 +50,37 @@ def _normalized(
     deviation = (mean(centred * centred) + new.attributes.get("epsilon", 1e-5)).then("Sqrt")
     scale, bias = (vector.cast(element).along(1, rank) for vector in (scale, bias))
     return (centred * (scale / deviation) + bias).cast(given.element)
+
+
+def _local_response(new: Expansion) -> Tensor:
+    x, size = new.input(0), new.attributes["size"]
+    channel, pads = np.array([x.axis(1)]), np.zeros((2, x.rank), np.int64)
+    pads[:, 1] = (size - 1) // 2, size // 2
+    squares = (x * x).then("Pad", pads.ravel())
+    ends = [*range(1 - size, 0), np.iinfo(np.int64).max]
+    windows = [
+        squares.then("Slice", np.array([start]), np.array([end]), channel)
+        for start, end in enumerate(ends)
+    ]
+    energy = new.add("Sum", *windows) * (new.attributes.get("alpha", 1e-4) / size)
+    base = energy + new.attributes.get("bias", 1.0)
+    return x * base.then("Pow", -new.attributes.get("beta", 0.75))
+
+
+def _lp_normalization(new: Expansion) -> Tensor:
+    """A vector of zeros stays so."""
+    x, power = new.input(0), new.attributes.get("p", 2)
+    if power not in (1, 2):
+        new.refuse(f"p is {power}, but must be 1 or 2")
+    axes = [x.axis(new.attributes.get("axis", -1))]
+    total = (x.then("Abs") if power == 1 else x * x).reduce("ReduceSum", axes)
+    norm = total if power == 1 else total.then("Sqrt")
+    return norm.equals(0).then("Where", 0, x / norm)
+
+
+RULES: dict[str, Rule] = {
+    "GroupNormalization": _group_normalization,
+    "InstanceNormalization": _instance_normalization,
+    "LpNormalization": _lp_normalization,
+    "LRN": _local_response,
+}

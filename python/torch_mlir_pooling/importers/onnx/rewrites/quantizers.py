@@ -7,10 +7,10 @@ that is counted from the front. Blocks are gone.
 import numpy as np
 from onnx import TensorProto
 
-from ..expansion import Expansion, Tensor
+from ..expansion import Expansion, Rule, Tensor
 
 
-def normalize_quantizer(new: Expansion) -> Tensor | None:
+def _one_spelling(new: Expansion) -> Tensor | None:
     x, scale, zero = new.input(0), new.input(1), new.optional(2)
     is_whole = all(size == 1 for size in scale.shape)
     axis = None if is_whole else x.axis(new.attributes.get("axis", 1))
@@ -57,12 +57,12 @@ def _centred(new: Expansion, position: int, axis: int, element: int) -> Tensor:
     return stored.cast(element) - offset.cast(element)
 
 
-def integer_matrix_product(new: Expansion) -> Tensor:
+def _integer_matrix_product(new: Expansion) -> Tensor:
     rows, columns = (_centred(new, n, n - 2, TensorProto.INT32) for n in (0, 1))
     return rows.then("MatMul", columns)
 
 
-def integer_convolution(new: Expansion) -> Tensor:
+def _integer_convolution(new: Expansion) -> Tensor:
     """In floats that hold every partial sum exactly."""
     weights, zero = new.input(1).contents, new.optional(3)
     element = TensorProto.DOUBLE
@@ -72,3 +72,11 @@ def integer_convolution(new: Expansion) -> Tensor:
             element = TensorProto.FLOAT
     x, w = _centred(new, 0, 1, element), _centred(new, 1, 0, element)
     return x.then("Conv", w, **new.attributes).cast(TensorProto.INT32)
+
+
+RULES: dict[str, Rule] = {
+    "ConvInteger": _integer_convolution,
+    "DequantizeLinear": _one_spelling,
+    "MatMulInteger": _integer_matrix_product,
+    "QuantizeLinear": _one_spelling,
+}

@@ -3,5 +3,16 @@
 from ..moments import Legalizations, Moment
 from .integer_casts import lower_integer_casts
 from .linear_quantization import expand_quantization
+from .run_time_shapes import check_squeezes, empty_reversed_ranges, lower_dynamic_views
+from .while_loops import lower_loops
 
-LEGALIZATIONS: Legalizations = {Moment.EMITTED: (expand_quantization, lower_integer_casts)}
+LEGALIZATIONS: Legalizations = {
+    Moment.IMPORTED: (lower_loops,),
+    Moment.EMITTED: (
+        expand_quantization,
+        lower_integer_casts,
+        check_squeezes,
+        empty_reversed_ranges,
+    ),
+    Moment.DECOMPOSED: (lower_dynamic_views,),
+}

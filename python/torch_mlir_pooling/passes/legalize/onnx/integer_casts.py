@@ -2,23 +2,19 @@
 
 from torch_mlir import ir
 
-from ...mlir.torch_dialect import from_builtin_tensor, to_builtin_tensor
-from .onnx_builder import before, element_of, integer, operators, replace, shape_of, torch_op
+from ..aten.torch_builder import converted, element_of, reinterpreted
+from .onnx_builder import rewrite_operators
 
 # Loading leaves no other op on a uint16 or uint32 than a cast between these.
-_SAME_BITS = {frozenset({f"ui{bits}", f"si{bits}"}): bits for bits in (16, 32)}
-_TORCH_INT16 = 2
+_SAME_BITS = ({"ui16", "si16"}, {"ui32", "si32"})
 
 
 def lower_integer_casts(module: ir.Module) -> None:
-    for op in operators(module, "Cast"):
-        source, result = op.operands[0], op.result
-        with before(op):
-            if bits := _SAME_BITS.get(frozenset(map(element_of, (source, result)))):
-                dynamic = ir.ShapedType.get_dynamic_size()
-                shape = [dynamic if size is None else size for size in shape_of(source)]
-                kind = ir.RankedTensorType.get(shape, ir.IntegerType.get_signless(bits))
-                replace(op, from_builtin_tensor(to_builtin_tensor(source, kind), result.type))
-            elif element_of(result) == "si16":
-                dtype = integer(_TORCH_INT16)
-                replace(op, torch_op("prims.convert_element_type", result.type, source, dtype))
+    rewrite_operators(module, "Cast", _lowered)
+
+
+def _lowered(op: ir.Operation) -> list[ir.Value] | None:
+    source, element = op.operands[0], element_of(op.result)
+    if {element_of(source), element} in _SAME_BITS:
+        return [reinterpreted(source, element)]
+    return [converted(source, element)] if element == "si16" else None

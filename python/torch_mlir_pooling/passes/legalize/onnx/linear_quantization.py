@@ -9,34 +9,28 @@ from torch_mlir import ir
 
 from ...mlir.torch_dialect import value_tensor_type
 from ...pooling.onnx_operators import onnx_attributes, optional_operand
-from .onnx_builder import (
-    before,
-    cast,
-    element_of,
-    elementwise,
-    operator,
-    operators,
-    replace,
-    shape_of,
-    tensor_of,
-)
+from ..aten.torch_builder import element_of, like, shape_of
+from .onnx_builder import cast, elementwise, operator, rewrite_operators, tensor_of
 
 # An int32 stands for a uint16, and loading has put a `Clip` after it.
 _LIMITS = {"ui8": (0, 255), "si8": (-128, 127), "si16": (-32768, 32767), "si32": (-(2**24), 2**24)}
 
 
 def expand_quantization(module: ir.Module) -> None:
-    for op in operators(module, "DequantizeLinear"):
-        with before(op):
-            scale, zero_point = _parameters(op)
-            steps = elementwise("Sub", cast(op.operands[0], "f32"), zero_point)
-            replace(op, cast(elementwise("Mul", steps, scale), element_of(op.result)))
-    for op in operators(module, "QuantizeLinear"):
-        with before(op):
-            scale, zero_point = _parameters(op)
-            steps = elementwise("Round", elementwise("Div", cast(op.operands[0], "f32"), scale))
-            stored = element_of(op.result)
-            replace(op, cast(_saturated(elementwise("Add", steps, zero_point), stored), stored))
+    rewrite_operators(module, "DequantizeLinear", _dequantized)
+    rewrite_operators(module, "QuantizeLinear", _quantized)
+
+
+def _dequantized(op: ir.Operation) -> list[ir.Value]:
+    scale, zero_point = _parameters(op)
+    steps = elementwise("Sub", cast(op.operands[0], "f32"), zero_point)
+    return [cast(elementwise("Mul", steps, scale), element_of(op.result))]
+
+
+def _quantized(op: ir.Operation) -> list[ir.Value]:
+    (scale, zero_point), stored = _parameters(op), element_of(op.result)
+    steps = elementwise("Round", elementwise("Div", cast(op.operands[0], "f32"), scale))
+    return [cast(_saturated(elementwise("Add", steps, zero_point), stored), stored)]
 
 
 def _parameters(op: ir.Operation) -> list[ir.Value]:
@@ -55,6 +49,6 @@ def _parameters(op: ir.Operation) -> list[ir.Value]:
 def _saturated(steps: ir.Value, stored: str) -> ir.Value:
     """As integers. NaN becomes the lowest, as in ONNX Runtime."""
     lowest, highest = (tensor_of(np.array(limit, np.float32)) for limit in _LIMITS[stored])
-    is_above = operator("Greater", value_tensor_type(shape_of(steps), "i1"), steps, lowest)
+    is_above = operator("Greater", like(steps, "i1"), steps, lowest)
     kept = operator("Where", steps.type, is_above, elementwise("Min", steps, highest), lowest)
     return cast(kept, "si32")

@@ -1,52 +1,33 @@
 """Writing `onnx.*` operators, as torch-mlir's importer does."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 from numpy.typing import NDArray
 from torch_mlir import ir
 
 from ...mlir.diagnostics import with_op_name
-from ...mlir.torch_dialect import value_tensor_parts, value_tensor_type
+from ...mlir.torch_dialect import value_tensor_type
 from ...mlir.torch_values import name_of
 from ...mlir.traversal import find_ops
+from ..aten.torch_builder import (
+    Rewrite,
+    converted,
+    element_of,
+    like,
+    replace_each,
+    scalar_type,
+    shape_of,
+)
 
-# The numbers by which a `Cast` names its type.
-_DATA_TYPES = {
-    "f32": 1,
-    "ui8": 2,
-    "si8": 3,
-    "si16": 5,
-    "si32": 6,
-    "si64": 7,
-    "f16": 10,
-    "f64": 11,
-    "bf16": 16,
-}
-
-
-def operators(module: ir.Module, name: str) -> list[ir.Operation]:
-    return find_ops(module.operation, lambda op: name_of(op) == f"onnx.{name}")
+# The numbers by which a `Cast` names its type. torch-mlir lacks that of int16.
+_DATA_TYPES = {"f32": 1, "ui8": 2, "si8": 3, "si32": 6, "si64": 7, "f16": 10, "f64": 11, "bf16": 16}
 
 
-@contextlib.contextmanager
-def before(op: ir.Operation) -> Iterator[None]:
-    with ir.InsertionPoint(op), with_op_name(op.location, name_of(op)):
-        yield
-
-
-def replace(op: ir.Operation, result: ir.Value) -> None:
-    op.result.replace_all_uses_with(result)
-    op.erase()
-
-
-def shape_of(value: ir.Value) -> list[int | None]:
-    return value_tensor_parts(value.type)[0] or []
-
-
-def element_of(value: ir.Value) -> str:
-    return value_tensor_parts(value.type)[1] or ""
+def rewrite_operators(module: ir.Module, name: str, rule: Rewrite) -> None:
+    ops = find_ops(module.operation, lambda op: name_of(op) == f"onnx.{name}")
+    for op in ops:
+        op.location = with_op_name(op.location, name_of(op))
+    replace_each(ops, rule)
 
 
 def operator(name: str, kind: ir.Type, *operands: ir.Value, **named: ir.Attribute) -> ir.Value:
@@ -62,25 +43,18 @@ def elementwise(name: str, first: ir.Value, *others: ir.Value) -> ir.Value:
 
 def tensor_of(array: NDArray[Any]) -> ir.Value:
     value = ir.DenseElementsAttr.get(array, signless=False)
-    return operator(
-        "Constant", value_tensor_type(array.shape, str(value.type.element_type)), value=value
-    )
+    kind = value_tensor_type(array.shape, str(value.type.element_type))
+    return operator("Constant", kind, value=value)
 
 
 def cast(value: ir.Value, element: str) -> ir.Value:
-    if element_of(value) == element:
-        return value
+    if element_of(value) == element or element not in _DATA_TYPES:
+        return converted(value, element)
     to = ir.IntegerAttr.get(ir.IntegerType.get_signed(64), _DATA_TYPES[element])
-    return operator("Cast", value_tensor_type(shape_of(value), element), value, to=to)
+    return operator("Cast", like(value, element), value, to=to)
 
 
-def torch_op(name: str, kind: ir.Type | str, *operands: ir.Value) -> ir.Value:
-    result = ir.Type.parse(f"!torch.{kind}") if isinstance(kind, str) else kind
-    return ir.Operation.create(f"torch.{name}", [result], operands).result
-
-
-def integer(value: int) -> ir.Value:
-    attributes = {"value": ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)}
-    return ir.Operation.create(
-        "torch.constant.int", [ir.Type.parse("!torch.int")], [], attributes
-    ).result
+def builtin_type(value: ir.Value) -> ir.Type:
+    dynamic = ir.ShapedType.get_dynamic_size()
+    shape = [dynamic if size is None else size for size in shape_of(value)]
+    return ir.RankedTensorType.get(shape, scalar_type(element_of(value)))

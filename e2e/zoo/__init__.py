@@ -1,0 +1,1 @@
+"""Slim versions of real architectures, through each of PyTorch's exporters."""
