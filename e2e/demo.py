@@ -26,9 +26,7 @@ def ship(files: Files) -> None:
         f"   Saved {path.name}, {path.stat().st_size / 1e6:.0f} MB. Loading and timing it",
         flush=True,
     )
-    ours, theirs = (
-        cell["milliseconds"] for cell in measure(files, ["ours", "ONNX Runtime"], 3).values()
-    )
+    ours, theirs = measure(files, ["ours", "ONNX Runtime"], rounds=3).values()
     print(f"   It takes {ours:.0f} ms on stock IREE, and {theirs:.0f} ms on ONNX Runtime.\n")
 
 

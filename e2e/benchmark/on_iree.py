@@ -12,6 +12,7 @@ import torch_mlir.fx
 from torch_mlir.compiler_utils import TorchMlirCompilerError
 
 from torch_mlir_pooling import fx, lower_pooling
+from torch_mlir_pooling.backends.iree.runtime import open_device
 from torch_mlir_pooling.passes.mlir import stock_passes as pipeline
 
 from . import machine
@@ -45,13 +46,13 @@ def _compile(module, device: str) -> bytes:
 
 @functools.cache
 def _runtime(device: str):
-    vm.flags.parse_flags(f"--task_topology_max_group_count={THREADS}")
-    return vm.Config("local-task" if device == "cpu" else device)
+    opened = open_device(device, THREADS)
+    return opened, vm.Config(device=opened.handle)
 
 
 def _loaded(flatbuffer: bytes, tensors, device: str) -> Setting:
     """A call whose inputs are on the device already, and whose results stay there."""
-    config = _runtime(device)
+    _, config = _runtime(device)
     module = vm.VmModule.copy_buffer(config.vm_instance, flatbuffer)
     context = vm.VmContext(config.vm_instance, [*config.default_vm_modules, module])
     main, arguments = module.lookup_function("main"), vm.VmVariantList(len(tensors))

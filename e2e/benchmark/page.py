@@ -1,5 +1,7 @@
-"""Rewriting the tables and the chart of docs/performance.md."""
+"""Rewriting the figures of docs/performance.md, its chart, and the file with every row."""
 
+import csv
+import json
 import re
 from pathlib import Path
 
@@ -20,15 +22,33 @@ _SERIES = {
 
 def rewrite(page: Path, results: dict) -> None:
     """Replace each marked block of the page that `results` has the figures for."""
-    blocks = {name: report.table(name, part) for name, part in results.items()}
+    blocks = {"variants": report.variants(results), "slowest": report.slowest(results)}
+    if "overheads" in results:
+        blocks["overheads"] = report.table("overheads", results["overheads"])
     if all(part in results for part in MAIN_PARTS):
-        blocks |= {"summary": report.summary(results), "slowest": report.slowest(results)}
+        blocks["summary"] = report.summary(results)
         _draw(page.with_suffix(".png"), report.main_rows(results), results["listed"]["machine"])
+    _write_rows(page.with_suffix(".csv"), results)
+    replace_blocks(page, blocks)
 
+
+def replace_blocks(page: Path, blocks: dict[str, str]) -> None:
     def replacement(block: re.Match) -> str:
         return f"{block[1]}{blocks[block[2]]}\n{block[3]}" if block[2] in blocks else block[0]
 
     page.write_text(_BLOCK.sub(replacement, page.read_text()))
+
+
+def _write_rows(path: Path, results: dict) -> None:
+    """A line for each row, with each contender's microseconds or the reason that it has none."""
+    rows = [(name, row) for name, part in results.items() for row in part["rows"]]
+    columns = list(dict.fromkeys(column for _, row in rows for column in row["cells"]))
+    with open(path, "w", newline="") as file:
+        lines = csv.writer(file, lineterminator="\n")
+        lines.writerow(["part", "row", *columns, "case"])
+        for name, row in rows:
+            times = (report.time_text(row, column) for column in columns)
+            lines.writerow([name, report.name_of(row), *times, json.dumps(row["case"])])
 
 
 def _draw(path: Path, rows: list[dict], machine: str) -> None:

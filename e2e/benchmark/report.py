@@ -31,6 +31,12 @@ _RATIOS = (
     _GROWTH,
     Ratio("baseline, 10x", "baseline", work=10),
 )
+_VARIANTS = {
+    **dict.fromkeys(("channels-last", "int8", "bf16"), AGAINST_PEER),
+    "nan": Ratio("native", "native, no NaN"),
+    "dynamic": Ratio("dynamic", "native"),
+    **dict.fromkeys(("batch", "growth"), _GROWTH),
+}
 _SLOWEST_ROWS = 4
 
 
@@ -42,7 +48,7 @@ def main_rows(results: dict) -> list[dict]:
     return [row for part in MAIN_PARTS if part in results for row in results[part]["rows"]]
 
 
-def _time_text(row: dict, column: str) -> str:
+def time_text(row: dict, column: str) -> str:
     time = time_of(row, column)
     return f"{time.value:.0f}" if time else row["cells"].get(column, {}).get("absent", "-")
 
@@ -61,7 +67,7 @@ def _times_and_ratios(rows: list[dict]) -> str:
     lines = [
         [
             name_of(row),
-            *(_time_text(row, column) for column in columns),
+            *(time_text(row, column) for column in columns),
             *(_ratio_text(ratio.of(row)) for ratio in ratios),
         ]
         for row in rows
@@ -103,27 +109,46 @@ def table(name: str, part: dict) -> str:
 
 
 def summary(results: dict) -> str:
-    """One geometric mean over the rows of all the main parts, and the worst of those rows."""
+    """A geometric mean for each main part, one over the rows of all, and the worst of those."""
+    parts = [part for part in MAIN_PARTS if part in results]
     rows, lines = main_rows(results), []
     for ratio, claim in _HEADLINES.items():
         if ranked := ratio.worst_first(rows):
+            means = (ratio.mean(results[part]["rows"]) for part in parts)
             worst = f"{ratio.of(ranked[0]).value:.2f} (`{name_of(ranked[0])}`)"
-            lines.append([claim, f"**{_ratio_text(ratio.mean(rows))}**", worst, len(ranked)])
-    caption = _caption([results[part] for part in MAIN_PARTS if part in results])
-    return f"{caption}\n\n{markdown(['', 'geometric mean', 'worst row', 'rows'], lines)}"
+            overall = f"**{_ratio_text(ratio.mean(rows))}**"
+            lines.append(
+                [
+                    claim,
+                    *(f"{m.value:.2f}" if m else "-" for m in means),
+                    overall,
+                    worst,
+                    len(ranked),
+                ]
+            )
+    caption = _caption([results[part] for part in parts])
+    seed = (
+        f" The seed of the drawn set is {results['drawn']['seed']}." if "drawn" in results else ""
+    )
+    return f"{caption}{seed}\n\n{markdown(['', *parts, 'all', 'worst row', 'rows'], lines)}"
+
+
+def variants(results: dict) -> str:
+    """The one ratio that each further part is there for."""
+    lines = []
+    for name, ratio in _VARIANTS.items():
+        rows = results.get(name, {}).get("rows", [])
+        if ranked := ratio.worst_first(rows):
+            worst = f"{ratio.of(ranked[0]).value:.2f} (`{name_of(ranked[0])}`)"
+            lines.append([f"`{name}`", ratio, f"{ratio.mean(rows).value:.2f}", worst])
+    return markdown(["part", "ratio", "geometric mean", "worst row"], lines)
 
 
 def slowest(results: dict) -> str:
     """The worst few rows of each comparison."""
-    groups = [("", main_rows(results), ratio) for ratio in _RATIOS] + [
-        (f", {name}", part["rows"], _GROWTH if name == "growth" else AGAINST_PEER)
-        for name, part in results.items()
-        if name not in (*MAIN_PARTS, "overheads")
-    ]
     lines = [
-        [f"{ratio}{where}", ", ".join(f"`{name_of(r)}` {ratio.of(r).value:.2f}" for r in ranked)]
-        for where, rows, ratio in groups
-        if (ranked := ratio.worst_first(rows)[:_SLOWEST_ROWS])
+        [ratio, ", ".join(f"`{name_of(row)}` {ratio.of(row).value:.2f}" for row in ranked)]
+        for ratio in _RATIOS
+        if (ranked := ratio.worst_first(main_rows(results))[:_SLOWEST_ROWS])
     ]
-    table = markdown(["ratio", "its worst rows"], lines, numeric=False)
-    return f"{_caption(list(results.values()))}\n\n{table}"
+    return markdown(["ratio", "its worst rows"], lines, numeric=False)

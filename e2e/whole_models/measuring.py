@@ -19,20 +19,20 @@ _TOLERANCE = {False: 1e-3, True: 0.2}
 _SLOW_SECONDS = 5
 
 
-def compile_file(files: Files):
-    """Returns the report, and the seconds that compiling took."""
+def compile_file(files: Files) -> float:
+    """Returns the seconds that compiling took."""
     start = time.perf_counter()
     compiled = torch_mlir_pooling.compile(files.path(".onnx"), backend="iree", verify=False)
     compiled.save(files.path(".vmfb"))
-    return compiled.report, time.perf_counter() - start
+    return time.perf_counter() - start
 
 
 def relative_error(found, wanted) -> float:
     return float(np.linalg.norm(np.asarray(found) - wanted) / np.linalg.norm(wanted))
 
 
-def measure(files: Files, columns, rounds: int = 5) -> dict[str, dict]:
-    """For each runtime that can run the model, its `error` and its median `milliseconds`."""
+def measure(files: Files, columns, rounds: int = 5) -> dict[str, float]:
+    """For each runtime that can run the model, its median milliseconds."""
     torch.set_num_threads(THREADS)
     wanted = next(onnx_runtime(files, is_oracle=True))()
     cells, calls = {}, {}
@@ -41,17 +41,17 @@ def measure(files: Files, columns, rounds: int = 5) -> dict[str, dict]:
             start = time.perf_counter()
             error = relative_error(call(), wanted)
             first = time.perf_counter() - start
-            # The peers' int8 saturates on a CPU without VNNI, so their error is only recorded.
-            is_excused = files.is_int8 and column != "ours"
-            assert is_excused or error <= _TOLERANCE[files.is_int8], (files.row, column, error)
-            cells[column] = {"error": round(error, 6), "milliseconds": first * 1e3}
+            # The peers' int8 saturates on a CPU without VNNI, so it is held to less.
+            allowed = 1 if files.is_int8 and column != "ours" else _TOLERANCE[files.is_int8]
+            assert error <= allowed, f"{column} is off by {error:.2g} on {files.row}"
+            cells[column] = first * 1e3
             if first < _SLOW_SECONDS:
                 calls[call] = column, []
     for _ in range(rounds):
         for call, (_, times) in calls.items():
             wait_until_idle()
             times.append(microseconds(call, seconds=0.3) / 1e3)
-    for column, cell in cells.items():
+    for column, first in cells.items():
         medians = [statistics.median(times) for name, times in calls.values() if name == column]
-        cell["milliseconds"] = round(min(medians, default=cell["milliseconds"]), 2)
+        cells[column] = min(medians, default=first)
     return cells

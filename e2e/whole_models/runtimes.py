@@ -12,7 +12,7 @@ from .networks import Files, build
 
 
 def ours(files: Files):
-    run = torch_mlir_pooling.load(files.path(".vmfb"))
+    run = torch_mlir_pooling.load(files.path(".vmfb"), threads=THREADS)
     # A tensor is aligned, so that IREE reads it in place.
     source = torch.from_numpy(np.load(files.source)).clone()
     yield lambda: run(source)
@@ -64,8 +64,12 @@ def torch_mlir(files: Files):
         return
     model, source = build(files.name)
     module = torch_mlir_pooling.fx.export_and_import(model, source)
-    to_linalg(module, FX_TO_BACKEND)
-    program = compile_module(module)
+    try:
+        to_linalg(module, FX_TO_BACKEND)
+        program = compile_module(module)
+    except torch_mlir_pooling.CompilationError:
+        return
+    program.threads = THREADS
     yield lambda: program([source.numpy()])[0].view(np.float32)
 
 

@@ -5,7 +5,6 @@ import torch
 
 from e2e import cases
 from e2e.benchmark import contenders, page, report
-from e2e.benchmark.parts import MAIN_PARTS, PARTS
 from e2e.benchmark.setting import Setting
 from e2e.cases import Case
 
@@ -58,7 +57,9 @@ RESULTS = {
 
 
 def test_one_mean_covers_every_set_and_names_the_worst_row():
-    assert "fastest peer by | **4.00 ±8%** | 2.00 (`even`) | 3 |" in report.summary(RESULTS)
+    assert "peer by | 2.00 | 4.00 | 8.00 | **4.00 ±8%** | 2.00 (`even`) | 3 |" in report.summary(
+        RESULTS
+    )
     assert "| noisy | 10 | 40 | 5 | no op | 4.00 ±25% |" in report.table(
         "second", RESULTS["second"]
     )
@@ -66,11 +67,14 @@ def test_one_mean_covers_every_set_and_names_the_worst_row():
 
 def test_the_page_is_rewritten_only_where_there_are_results(tmp_path):
     text = page.PAGE.read_text()
-    assert all(f"<!-- begin {name} -->" in text for name in (*PARTS, "overheads", "summary"))
+    assert all(
+        f"<!-- begin {name} -->" in text for name in ("summary", "slowest", "variants", "overheads")
+    )
     copy = tmp_path / "performance.md"
     copy.write_text(text)
     page.rewrite(copy, RESULTS)
     rewritten = copy.read_text()
-    assert rewritten.count("Measured on a CPU.") == len(MAIN_PARTS) + 2
-    assert rewritten.partition("## Channels last")[2] == text.partition("## Channels last")[2]
+    assert rewritten.count("Measured on a CPU.") == 1
+    assert rewritten.partition("## Overheads")[2] == text.partition("## Overheads")[2]
     assert (tmp_path / "performance.png").exists()
+    assert "second,noisy,10,40,5,no op," in (tmp_path / "performance.csv").read_text()

@@ -49,7 +49,7 @@ def shell(script):
         "docs/onnx.md",
         "docs/builder.md",
         "docs/pytorch.md",
-        "docs/conv3d.md",
+        "docs/convolution.md",
     ],
 )
 def test_python_examples(page):
