@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...ops.convolution import Convolution, Weights
-from ...ops.epilogue import Add, Divide, Operand, Scale, Spread, Step
+from ...ops.epilogue import Add, Divide, Epilogue, Operand, Quantize, Scale, Spread, Step
 from .direct import DirectPlan
 
 
@@ -43,7 +43,16 @@ def folded(
         weights = replace(weights, values=weights.values * spread)
     if bias.any():
         steps.append(Add(table(bias)))
-    return replace(convolution, epilogue=(*steps, *rest)), weights
+    return replace(convolution, epilogue=(*steps, *_without_division(rest))), weights
+
+
+def _without_division(steps: Epilogue) -> Epilogue:
+    """Sums already differ from the float path's in the last place, so their quantize may too."""
+    for number, step in enumerate(steps):
+        if isinstance(step, Quantize):
+            faster = Quantize(replace(step.stored, by_reciprocal=True))
+            return (*steps[:number], faster, *steps[number + 1 :])
+    return steps
 
 
 def _constant_term(step: Step, tables: dict[int, NDArray[Any]]) -> Any:
