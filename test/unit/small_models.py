@@ -37,7 +37,8 @@ def compiled_and_eager(model, *inputs, decomposed=False, pools=1, **options):
     eager = copy.deepcopy(model)
     if decomposed:
         model, inputs = torch.export.export(model, inputs).run_decompositions({}), ()
-    compiled = compile(model, *inputs, **options)
+    # Each caller compares the two itself.
+    compiled = compile(model, *inputs, verify=False, **options)
     assert len(compiled.report) == pools
     return compiled, eager
 

@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -107,6 +109,40 @@ def test_a_crash_leaves_a_reproducer():
     reproducer = Path(result["reproducer"])
     assert "@kept" in str(parse(reproducer.read_bytes()))
     shutil.rmtree(reproducer.parent)
+
+
+STUCK_COMMAND = """
+import subprocess, sys
+from torch_mlir_pooling.drivers.cli import jobs, main
+
+def compile(request, product, stage):
+    product.write_bytes(b"half")
+    subprocess.run(["sh", "-c", "mktemp > /dev/null; echo started; exec sleep 100"])
+
+if __name__ == "__main__":
+    jobs.compile = compile
+    sys.exit(main.main(["compile", "model.onnx", "-o", "model.vmfb"]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGTERM, -15), (signal.SIGINT, 130), (signal.SIGKILL, -9)]
+)
+def test_a_signal_ends_the_commands_children(tmp_path, number, status):
+    (script := tmp_path / "command.py").write_text(STUCK_COMMAND)
+    with subprocess.Popen(
+        [sys.executable, script],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stderr=subprocess.PIPE,
+        # A shell ignores this signal in its background jobs.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as command:
+        assert command.stderr.readline() == b"started\n"
+        command.send_signal(number)
+        # The pipe stays open for as long as any descendant lives.
+        assert command.communicate(timeout=30)[1] == b"" and command.returncode == status
+    assert number == signal.SIGKILL or list(tmp_path.iterdir()) == [script]
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,20 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pytest
 from torch_mlir import ir
 
-from torch_mlir_pooling import InputError, load
+from torch_mlir_pooling import ExecutionError, InputError, load
 from torch_mlir_pooling.backends.calling.caller import Caller
+from torch_mlir_pooling.backends.calling.expressions import OPERATIONS, evaluate
 from torch_mlir_pooling.backends.calling.signature import Parameter, Signature, Slot
 from torch_mlir_pooling.backends.iree import platforms, saved_file
 from torch_mlir_pooling.backends.iree.compiler import compile_module
+from torch_mlir_pooling.backends.iree.guard_checks import assert_guards
 from torch_mlir_pooling.passes.mlir.context import new_context
 
 RUNNING_SUM = """
@@ -134,6 +137,46 @@ def test_a_save_that_runs_out_of_room_leaves_the_old_file(model, path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert path.read_bytes() == b"old" and list(path.parent.iterdir()) == [path]
+
+
+def test_a_save_that_is_terminated_leaves_no_draft(path):
+    data = path.read_bytes()
+    script = f"""
+import os, signal
+from torch_mlir_pooling.backends.iree import saved_file
+os.fsync = lambda file: signal.raise_signal(signal.SIGTERM)
+saved_file.save(saved_file.load({str(path)!r}), {str(path)!r})
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGTERM
+    assert path.read_bytes() == data and list(path.parent.iterdir()) == [path]
+
+
+def test_load_takes_a_device_and_threads(path):
+    assert load(path, device="cpu", threads=1).executable.threads == 1
+    with pytest.raises(InputError, match=r'for device="cpu", but device is .vulkan'):
+        load(path, device="vulkan")
+
+
+def test_guards_hold_in_the_module_as_they_do_in_python():
+    size, x = ["size", 0, 0], np.zeros(4, np.float32)
+    below, half = ["-", size, 9], ["/", ["-", size, 9], 2]
+    expressions = [
+        *([name, below, 4] for name in ("+", "-", "*", "/", "//", "%", "<", ">=", "min", "and")),
+        *([name, half, 1.5] for name in ("//", "%", "!=", "<=", ">", "max", "or")),
+        *([name, half] for name in ("ceil", "floor", "round", "trunc", "abs")),
+        *([name, size] for name in ("abs", "float", "sqrt", "log2", "not")),
+        ["**", size, 2],
+        ["if", [">", size, 3], 1, 2.5],
+    ]
+    assert {name for name, *_ in expressions} | {"=="} == OPERATIONS.keys()
+    identity = "func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> { return %x : tensor<?xf32> }"
+    module = ir.Module.parse(identity, new_context())
+    guards = [["==", expression, evaluate(expression, [x])] for expression in expressions]
+    assert_guards(module, Signature([], [Slot("x")], [], guards=guards))
+    program = compile_module(module)
+    assert len(program([x])[0]) == 4
+    with pytest.raises(ExecutionError, match=r"exported for sizes where.*x\.shape\[0\]"):
+        program([x[:3]])
 
 
 def test_a_save_keeps_the_mode_and_follows_a_link(model, path):

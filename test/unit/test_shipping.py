@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from torch_mlir_pooling.backends.iree import platforms
 from torch_mlir_pooling.drivers.cli import jobs
 from torch_mlir_pooling.drivers.cli.arguments import parse
 from torch_mlir_pooling.drivers.cli.main import main
+from torch_mlir_pooling.drivers.cli.summaries import explanation, verdict
 from torch_mlir_pooling.drivers.compiled.options import Options
 from torch_mlir_pooling.importers.onnx import model as onnx_model
 from torch_mlir_pooling.planner.linalg.strategies import STRATEGIES
@@ -42,7 +44,7 @@ def files(tmp_path_factory):
 
 def compile_here(model, output, *flags):
     """The command's job in this process, which spares importing PyTorch again."""
-    request = parse(["compile", model, "-o", str(output), *flags])
+    request = parse(["compile", model, "-o", str(output), "--no-verify", *flags])
     result = jobs.compile(request, output, Options("iree").stage)
     assert [bool(op["strategy"]) for op in result["ops"]] == [True]
     return output
@@ -61,6 +63,7 @@ def test_an_onnx_file_ships_to_a_machine_with_only_the_runtime(files, tmp_path, 
     output, progress = capfd.readouterr()
     assert [op["op"] for op in json.loads(output)["ops"]] == ["onnx.MaxPool"]
     assert "lower pooling...\n" in progress and "compile...\n" in progress
+    assert json.loads(output)["verification"].startswith("verified against ONNX Runtime at [1, 2,")
     script = f"""
 import sys
 sys.modules.update(dict.fromkeys(["torch", "torch_mlir", "iree.compiler", "onnx", "sympy"]))
@@ -112,6 +115,42 @@ def test_explain_shows_the_plan_of_compile_or_else_linalg(files):
 
     assert is_kernel("--backend=iree") and is_kernel("--triple=aarch64-linux-gnu")
     assert not (is_kernel() or is_kernel("--device=cuda"))
+
+
+def test_explain_lists_the_convolutions_of_compile(tmp_path):
+    model = nn.Sequential(nn.Conv2d(16, 16, 3), nn.ReLU(), nn.MaxPool2d(2)).eval()
+    torch.export.save(torch.export.export(model, (X,)), path := tmp_path / "model.pt2")
+    bare, whole = (
+        jobs.explain(parse(["explain", str(path), *flags]), Options("iree").stage)
+        for flags in ([], ["--backend=iree"])
+    )
+    report = torch_mlir_pooling.compile(path, backend="iree", verify=False).report
+    assert len(bare["ops"]) == 1 and not bare["convolutions"]
+    assert whole["convolutions"] == list(map(asdict, report.convolutions))
+    assert whole["ops"] == list(map(asdict, report))
+    assert re.search(
+        rf"convolution.*{report.convolutions[0].strategy}.*fused with.*relu", explanation(whole)
+    )
+
+
+def test_check_takes_the_very_file_that_ships(files, tmp_path):
+    def check(model):
+        request = parse(["check", str(model), "--compiled", str(path)])
+        return jobs.check(request, Options("iree").stage)
+
+    path = compile_here(files["pt2"], tmp_path / "model.vmfb")
+    result = check(files["pt2"])
+    assert result["status"] == "ok" and len(result["outputs"]) == 3
+    torch.export.save(torch.export.export(MODEL[0], (X,)), other := tmp_path / "other.pt2")
+    text = verdict(check(other) | {"stages": {}})
+    assert re.search(r"mismatch: .*output 0 differs.*\[2, 16, 56, 56\]", text)
+    with pytest.raises(InputError, match=r"not verified: input .* must have"):
+        check(files["onnx"])
+
+
+def test_a_target_needs_emit(files, tmp_path):
+    with pytest.raises(InputError, match="--target is cpu, but that needs --emit"):
+        compile_here(files["onnx"], tmp_path / "out", "--target=cpu")
 
 
 def test_compiling_for_a_gpu_needs_none(files, tmp_path):
@@ -170,7 +209,7 @@ def save_streaming(path, **machine):
     example = (torch.ones(1, 8, 64, 64),), {"gain": {"all": torch.ones(())}}
     shapes = {"frames": {2: torch.export.Dim.DYNAMIC}, "gain": {"all": None}}
     program = torch.export.export(Streaming(), *example, dynamic_shapes=shapes)
-    compiled = torch_mlir_pooling.compile(program, backend="iree", **machine)
+    compiled = torch_mlir_pooling.compile(program, backend="iree", verify=False, **machine)
     assert len(compiled.report) == 1
     compiled.save(path)
 
@@ -212,7 +251,8 @@ def test_the_manuals_page(tmp_path):
             else:
                 subprocess.run(code, shell=True, check=True)
     wanted = namespace["model"](namespace["clip"]).detach().numpy()
-    for found in namespace["pooled"], np.load(tmp_path / "pooled.npy"):
+    from_c = np.fromfile(tmp_path / "pooled.bin", np.float32).reshape(wanted.shape)
+    for found in namespace["pooled"], np.load(tmp_path / "pooled.npy"), from_c:
         np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
@@ -220,7 +260,7 @@ def test_a_block_that_iree_fuses_too_eagerly_compiles():
     light = Path(onnx.__file__).parent / "backend/test/data/light/light_inception_v2.onnx"
     block = onnx.utils.Extractor(onnx_model.load(light)).extract_model(["r22"], ["r73"])
     x = np.random.default_rng(0).random((1, 192, 28, 28), np.float32)
-    compiled = torch_mlir_pooling.compile(block, backend="iree")
+    compiled = torch_mlir_pooling.compile(block, backend="iree", verify=False)
     assert [op.op for op in compiled.report] == ["onnx.AveragePool"]
     block.ir_version = 10
     (wanted,) = onnx_sweep.run_onnx_runtime(block, {"r22": x})

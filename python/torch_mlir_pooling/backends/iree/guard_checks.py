@@ -36,6 +36,10 @@ def _remainder_of_floats(dividend: ir.Value, divisor: ir.Value) -> ir.Value:
     return arith.subf(dividend, arith.mulf(_floor_divide_floats(dividend, divisor), divisor))
 
 
+def _truncate(value: ir.Value) -> ir.Value:
+    return _apply("if", [_apply("<", [value, _number(0)]), math.ceil(value), math.floor(value)])
+
+
 # For each operation on numbers, how it is done on integers, if it can be, and how on floats.
 _ARITHMETIC: dict[str, tuple[Any, ...]] = {
     "+": (arith.addi, arith.addf),
@@ -57,8 +61,12 @@ _ARITHMETIC: dict[str, tuple[Any, ...]] = {
     "float": (None, lambda value: value),
     "sqrt": (None, math.sqrt),
     "log2": (None, math.log2),
+    # IREE's VM cannot make an f64 an integer, and a float holds any size exactly.
+    "ceil": (None, math.ceil),
+    "floor": (None, math.floor),
+    "round": (None, math.roundeven),
+    "trunc": (None, _truncate),
 }
-_ROUNDINGS = {"ceil": math.ceil, "floor": math.floor, "round": math.roundeven, "trunc": None}
 
 
 def assert_guards(module: ir.Module, signature: Signature) -> None:
@@ -94,10 +102,6 @@ def _apply(name: str, values: list[ir.Value]) -> ir.Value:
             return _apply("==", [values[0], _number(0)])
         case "if":
             return arith.select(_as_truth(values[0]), *_of_one_type(values[1:]))
-        case _ if name in _ROUNDINGS:
-            (value,), rounding = _of_one_type(values, as_floats=True), _ROUNDINGS[name]
-            whole = rounding(value) if rounding else value
-            return arith.fptosi(ir.IntegerType.get_signless(64), whole)
     on_integers, on_floats = _ARITHMETIC[name]
     values = _of_one_type(values, as_floats=on_integers is None)
     operation = on_floats if _is_float(values[0]) else on_integers

@@ -46,12 +46,16 @@ class Sensitivity:
         ]
 
 
-def unit_size_guards(model: Eager, program: Eager) -> list[Expression]:
-    """Guards against each size of 0 or 1 for which the model takes another path than its program.
+def with_unit_sizes_tried(
+    traced: Sequence[Expression], model: Eager, program: Eager
+) -> list[Expression]:
+    """The guards, refusing a size of 0 or 1 where the model takes another path than its program.
 
     The program was traced as if there were no such size, though most models treat it as any other.
     """
-    (shapes,), guards = model.first_shapes(), []
+    (shapes,) = model.first_shapes()
+    assumed = [[">", ["size", *place], 1] for group in model.groups for place in group]
+    guards = [guard for guard in traced if guard not in assumed]
     all_ones = shapes
     for group in model.groups:
         place = ["size", *group[0]]

@@ -24,7 +24,7 @@ from ..verification.eager import Eager, examples_of
 from .building import Built, Imported, build, refuse_saving
 from .options import Options
 from .torch_signature import signature_of
-from .trace_key import Sensitivity, unit_size_guards
+from .trace_key import Sensitivity, with_unit_sizes_tried
 from .weights import Weights
 
 _PACKAGE = Path(__file__).parents[2]
@@ -112,10 +112,12 @@ def export(
         flat = FlatProgram(traced.program)
     is_program = model is traced.program
     examples = examples_of(model) if is_program else pytree.tree_leaves((positional, dict(named)))
+    # For an example that is channels last, PyTorch asks on its own whether the batch is 1.
+    has_odd_layout = any(torch.is_tensor(v) and not v.is_contiguous() for v in examples)
     sensitivity = Sensitivity(
         strides=traced.asks_for_strides or flat.aliases.depends_on_strides,
         offsets=flat.aliases.reads_addresses,
-        unit_sizes=traced.assumes_no_unit_sizes,
+        unit_sizes=traced.assumes_no_unit_sizes or (dynamic_shapes is not None and has_odd_layout),
     )
     return Exported(model, examples, traced, flat, sensitivity)
 
@@ -153,14 +155,11 @@ def import_program(exported: Exported, weights: Mapping[str, Any], options: Opti
             return Eager(model, program, exported.examples, signature, weights)
 
         # A saved file cannot trace the model again, so it refuses what its trace does not serve.
-        guards = (
-            unit_size_guards(eager(), eager(program)) if exported.sensitivity.unit_sizes else []
-        )
-        strict = replace(
-            signature,
-            guards=[*signature.guards, *guards],
-            layouts=exported.sensitivity.layouts(exported.examples),
-        )
+        guards = signature.guards
+        if exported.sensitivity.unit_sizes:
+            guards = with_unit_sizes_tried(guards, eager(), eager(program))
+        layouts = exported.sensitivity.layouts(exported.examples)
+        strict = replace(signature, guards=guards, layouts=layouts)
         buffers = [flat.weights[slot.name] for slot in signature.state]
         return Imported(flat.to_module(), strict, eager, buffers)
 

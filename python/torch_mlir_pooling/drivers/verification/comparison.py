@@ -25,8 +25,8 @@ _TOLERANCE = {
     "complex64": 1e-3,
     "complex128": 1e-8,
 }
-# But at most to this many times its first decile, so that a mask's huge values hide nothing.
-_OUTLIER = 100
+# From here on, a value that is exactly right may be a mask's, and must not hide the others.
+_MASK = 1e4
 # IREE flushes subnormal numbers to zero.
 _NEGLIGIBLE = 1e-35
 _QUANTIZATION_STEPS = 2
@@ -87,19 +87,14 @@ class _Judge:
     """Weighs one result."""
 
     def __init__(self, found: Any, wanted: Any, step: float) -> None:
-        self._wanted = _as_array(wanted)
-        self._is_finite = np.isfinite(self._wanted)
-        magnitudes = np.abs(self._wanted[self._is_finite]).astype(np.float64)
+        self._wanted, ours = _as_array(wanted), _as_array(found)
         tolerance = _TOLERANCE.get(dtype_name(wanted if is_tensor(wanted) else np.asarray(wanted)))
-        self._weights: Any = 1.0
         self._tolerated = _QUANTIZATION_STEPS * step * (1 + 1e-5)
-        if tolerance and not step and magnitudes.any():
-            decile = np.quantile(magnitudes[magnitudes > 0], 0.1, method="lower")
-            scale = min(magnitudes.max(), _OUTLIER * decile)
-            self._weights = scale / np.maximum(magnitudes, scale)
-            self._tolerated = float(tolerance * scale)
-        self._tolerated += _NEGLIGIBLE if tolerance else 0
-        self._distance = self._distance_to(found)
+        if tolerance and not step and ours.shape == self._wanted.shape:
+            magnitudes = np.abs(self._wanted)
+            counted = np.isfinite(magnitudes) & ((magnitudes < _MASK) | (ours != self._wanted))
+            self._tolerated = tolerance * float(magnitudes[counted].max(initial=0)) + _NEGLIGIBLE
+        self._distance = self._distance_to(ours)
         self._allowed = _Distance(0, 0, 0)
 
     @property
@@ -119,16 +114,16 @@ class _Judge:
         return Comparison(name, error, float(allowed), self.accepts)
 
     def _distance_to(self, value: Any) -> _Distance:
-        other, wanted, is_finite = _as_array(value), self._wanted, self._is_finite
+        other, wanted = _as_array(value), self._wanted
         if other.shape != wanted.shape:
             return _Distance(np.inf, np.inf, np.inf)
         differs = (other != wanted) & ~(np.isnan(other) & np.isnan(wanted))
-        are_finite = is_finite & np.isfinite(other)
+        are_finite = np.isfinite(wanted) & np.isfinite(other)
         with np.errstate(all="ignore"):
             errors = np.abs(np.subtract(other, wanted, dtype=np.result_type(other, wanted, float)))
             # Two large integers can be the same float.
             errors = np.maximum(errors, differs) if wanted.dtype.kind in "iu" else errors
-            errors = np.where(are_finite, errors, 0)[is_finite] * self._weights
+            errors = np.where(are_finite, errors, 0)
             norm = float(np.sqrt(np.square(errors).sum()))
         return _Distance(float(errors.max(initial=0)), norm, int((differs & ~are_finite).sum()))
 

@@ -80,7 +80,10 @@ class Eager:
             is_new = storage_of(result) not in (None, storage_of(operand))
             return self._disturbed(result) if is_new else result
 
-        return self._run(list(map(self._disturbed, inputs)), disturb)
+        weights = {**dict(self._model.named_parameters()), **self._weights}
+        with torch.no_grad():
+            weights = {name: self._disturbed(value) for name, value in weights.items()}
+        return self._run(list(map(self._disturbed, inputs)), disturb, weights)
 
     def doubt(self, inputs: Sequence[Any]) -> str | None:
         doubts, untouched = [], torch.get_rng_state()
@@ -95,7 +98,12 @@ class Eager:
         self._run(inputs, inspect)
         return next(iter(doubts), None)
 
-    def _run(self, inputs: Sequence[Any], after_op: Callable[..., Any] | None = None) -> list[Any]:
+    def _run(
+        self,
+        inputs: Sequence[Any],
+        after_op: Callable[..., Any] | None = None,
+        weights: Mapping[str, Any] | None = None,
+    ) -> list[Any]:
         values = [
             copy.deepcopy(value) if self._copies_inputs or n in self._written else value
             for n, value in enumerate(inputs)
@@ -104,7 +112,7 @@ class Eager:
         mode = _After(after_op) if after_op else None
         try:
             with warnings.catch_warnings(action="ignore"), attributes_kept(self._model):
-                outputs, state = call_apart(self._model, arguments, self._weights, mode)
+                outputs, state = call_apart(self._model, arguments, weights or self._weights, mode)
             return [
                 *outputs,
                 *(values[n] for n in self._written),

@@ -155,18 +155,13 @@ def _doubt(node: NodeProto, values: dict[str, Any]) -> str | None:
     source = values.get(node.input[0]) if node.input else None
     if not isinstance(source, np.ndarray):
         return None
-    if (
-        node.op_type == "Dropout"
-        and len(node.input) > 2
-        and node.input[2]
-        and not np.array_equal(source, values[node.output[0]])
-    ):
+    result = values.get(node.output[0], source)
+    if node.op_type == "Dropout" and not np.array_equal(source, result, equal_nan=True):
         return RANDOM
     if source.dtype.kind != "f":
         return None
     if np.isnan(source).any() or ("MaxPool" in node.op_type and np.isneginf(source).any()):
         return f"{node.op_type} meets NaN or -inf, for which ONNX leaves the result open"
-    result = values[node.output[0]]
     if node.op_type == "Cast" and result.dtype.kind in "iu" and (result != np.trunc(source)).any():
         return f"a float does not fit {result.dtype}, so its value is undefined"
     return None
