@@ -162,6 +162,20 @@ def test_compiled_code_has_one_set_of_weights():
         compiled(X)
 
 
+def test_compiled_code_ignores_a_conversion_of_the_model():
+    model = nn.Sequential(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2), nn.AvgPool1d(2)).eval()
+    compiled = compile(model, X, backend="refbackend", verify=False)
+    wanted = model.double()(X.double()).detach()
+    assert_close(compiled(X), wanted.float())
+
+
+def test_a_saved_file_takes_a_batch_of_one_after_channels_last_examples(tmp_path):
+    model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.MaxPool2d(2), nn.Flatten())
+    x = torch.randn(2, 3, 4, 4).to(memory_format=torch.channels_last)
+    compile(model, x, backend="iree", dynamic_shapes=({0: Dim("n")},)).save(tmp_path / "m.vmfb")
+    assert_close(load(tmp_path / "m.vmfb")(x[:1]), model(x[:1]).detach())
+
+
 def test_random_ops_follow_the_seed_and_differ_between_loads(tmp_path):
     compiled = compile(Model(lambda self, x: x + torch.rand_like(x)), X, backend="iree")
     compiled.save(path := tmp_path / "model.vmfb")

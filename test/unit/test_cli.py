@@ -96,6 +96,14 @@ def test_a_wrong_pool_is_a_mismatch_even_if_the_output_is_right():
     ]
 
 
+def test_a_program_with_torchvisions_ops_loads_in_a_new_process(tmp_path):
+    from torchvision.ops import RoIAlign
+
+    inputs = torch.randn(1, 2, 8, 8), torch.tensor([[0.0, 1, 1, 6, 5]])
+    torch.export.save(torch.export.export(RoIAlign(4, 1.0, 2), inputs), path := tmp_path / "m.pt2")
+    assert cli.main(["check", str(path)]) == 0
+
+
 def crash(stage):
     with stage("compile", parse("func.func private @kept()")):
         os.kill(os.getpid(), signal.SIGKILL)

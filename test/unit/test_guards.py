@@ -107,6 +107,16 @@ def test_a_branch_on_a_size_of_one(backend, least):
         assert_close(compiled(x), model(x))
 
 
+def test_a_squeeze_of_a_dynamic_size_that_is_one():
+    model, x = Model(lambda self, x: avg_pool1d(x, 8).squeeze().softmax(0)), torch.randn(3, 2, 8)
+    batch = ({0: Dim.AUTO},)
+    program = torch.export.export(model, (x,), dynamic_shapes=batch)
+    for compiled in compile(model, x, backend="refbackend", dynamic_shapes=batch), compile(program):
+        assert_close(compiled(x[:1]), model(x[:1]))
+    with pytest.raises(InputError, match="dimension 0 must be other than 1"):
+        compile(program, backend="refbackend")(x[:1])
+
+
 @both_kinds_of_backend
 def test_ceil_mode_takes_every_size(backend):
     def forward(self, x):

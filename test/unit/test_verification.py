@@ -174,7 +174,7 @@ def test_ties_are_excused_and_faults_are_not():
     _, first, masked = model(x)
     for tie in [0, 1], [1, 0]:
         assert judge(oracle, [x], [torch.tensor([tie, [3, 2]]), first, masked]) == [True] * 3
-    wrong = [torch.tensor([[0, 1], [0, 0]]) - 4, torch.tensor([1, 3]), masked + 50]
+    wrong = [torch.tensor([[0, 1], [0, 0]]) - 4, torch.tensor([1, 3]), masked + (x <= 2)]
     assert judge(oracle, [x], wrong) == [False] * 3
 
 

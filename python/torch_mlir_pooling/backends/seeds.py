@@ -36,4 +36,4 @@ def take_seed_as_state(module: ir.Module, signature: Signature) -> Signature:
 
 
 def _is_generator(op: ir.Operation) -> bool:
-    return op.name == "ml_program.global" and op.attributes["sym_name"].value == _GENERATOR
+    return op.name == "ml_program.global" and str(op.attributes["sym_name"].value) == _GENERATOR

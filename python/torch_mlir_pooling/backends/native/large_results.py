@@ -33,16 +33,20 @@ def allocate_large(
     size = math.prod(shape) * dtype.itemsize
     with _lock:
         # Nothing else refers to the new storage, so it shows how many references a spare one has.
-        _kept.append(torch.UntypedStorage(0, device="cpu"))
+        _kept.append(_new_storage(0))
         *counts, unreferenced = map(sys.getrefcount, _kept)
         _kept.pop()
         spare = (n for n, count in enumerate(counts) if count == unreferenced)
         found = next((n for n in spare if _can_serve(_kept[n], size)), None)
-        storage = torch.UntypedStorage(size, device="cpu") if found is None else _kept.pop(found)
+        storage = _new_storage(size) if found is None else _kept.pop(found)
         _kept.append(storage)
         while sum(kept.nbytes() for kept in _kept) > MOST_KEPT_BYTES:
             del _kept[0]
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+
+
+def _new_storage(size: int) -> torch.UntypedStorage:
+    return torch.empty(size, dtype=torch.uint8, device="cpu").untyped_storage()
 
 
 def _can_serve(storage: torch.UntypedStorage, size: int) -> bool:

@@ -37,7 +37,7 @@ def explain(request: Request, stage: StageHook) -> dict[str, Any]:
     # With no backend named, this is the bare pass, which touches only pooling.
     is_whole = bool(request.backend or names_machine)
     job = Job(
-        _import(request, stage),
+        _import(request, stage, is_whole),
         as_target(options.pooling_target),
         options.strategy,
         strict=False,
@@ -140,7 +140,7 @@ def _load(request: Request, stage: StageHook) -> Any:
         return _subjects(request).to_compile(request.model, request.input_shape)
 
 
-def _import(request: Request, stage: StageHook) -> ir.Module:
+def _import(request: Request, stage: StageHook, is_whole: bool) -> ir.Module:
     """The model as MLIR, even if it has ops that nothing can lower."""
     kind = kind_of(request.model)
     model = None if kind == "mlir" else _load(request, stage)
@@ -154,7 +154,7 @@ def _import(request: Request, stage: StageHook) -> ir.Module:
         from ...importers.pytorch.exported import decompose
         from ...importers.pytorch.flat_program import FlatProgram
 
-        return FlatProgram(decompose(model)).to_module()
+        return FlatProgram(decompose(model, "ours" if is_whole else None)).to_module()
 
 
 def _write_mlir(module: ir.Module, path: Path) -> None:

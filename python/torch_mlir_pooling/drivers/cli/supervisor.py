@@ -129,7 +129,7 @@ def _end_with_parent() -> None:
 
 def _blame(message: str) -> dict[str, Any]:
     """The pooling ops are gone by now, so any Torch or ONNX op that is named is another one."""
-    named = re.findall(
+    named = re.findall(r"error: '([\w.]+)' op", message) or re.findall(
         r"\b(?:onnx\.[A-Z]\w+|torch\.(?!operator|constant|vtensor|list)[a-z_]+\.[\w.]*\w)", message
     )
     status = "crash" if "crashed" in message.partition("\n")[0] else "compile failure"

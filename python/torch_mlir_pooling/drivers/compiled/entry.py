@@ -16,7 +16,8 @@ from .options import Options
 
 
 class Compiled(Protocol):
-    report: Report
+    @property
+    def report(self) -> Report: ...
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any: ...
 

@@ -19,6 +19,7 @@ from ...backends.calling.expressions import OPERATIONS, Expression
 from ...errors import InputError
 from ...importers.pytorch.flat_program import FlatProgram
 from ...importers.pytorch.fx_graphs import pooling_name
+from ...importers.pytorch.symbolic_sizes import unsqueezed_sizes
 
 _OPERATORS = {
     ast.Add: "+",
@@ -43,9 +44,12 @@ _ABOUT_LAYOUT = re.compile(r"\.(stride\(|storage_offset\(|_base\b)|IsNonOverlapp
 
 
 def guards_of(
-    program: ExportedProgram, flat: FlatProgram, names: Sequence[str]
+    program: ExportedProgram, flat: FlatProgram, names: Sequence[str], fixes_ranks: bool
 ) -> list[Expression]:
-    """The guards on the inputs of `flat`, which was made from `program`, by their names."""
+    """The guards on the inputs of `flat`, which was made from `program`, by their names.
+
+    If the trace `fixes_ranks`, they refuse a size of 1 that a squeeze would drop.
+    """
     sizes = list(_dynamic_sizes([node.meta.get("val") for node in flat.inputs]))
     symbols = _symbols_in(sizes)
     reader = _Reader({str(symbol): value for symbol, value in symbols.items()}, names)
@@ -66,6 +70,11 @@ def guards_of(
             and condition.free_symbols <= symbols.keys()
             and not _is_only_for_strides(condition)
         ]
+    guards += [
+        ["!=", reader.from_sympy(size.node.expr), 1]
+        for size in (unsqueezed_sizes(program.graph) if fixes_ranks else ())
+        if size.node.expr.free_symbols <= symbols.keys()
+    ]
     # A pool checks that its input holds a window, and says more than the guard could.
     needless = {
         str([">=", reader.from_sympy(size), 1])

@@ -71,8 +71,7 @@ class Variants:
     def adapted(self, latest: "Variants") -> "Variants | None":
         """These variants with the model's present tensors, unless it differs in more than those."""
         replacements = self.watch.replaced_tensors()
-        traced = set(map(id, self.weights.of_model.values()))
-        if replacements is None or not replacements.keys() <= traced:
+        if replacements is None or not self.weights.can_take(replacements):
             return None
         # Compiled code holds the buffers that it does not write, and others may have since.
         if self is not latest and latest.weights.written and self.options.backend != "native":
@@ -133,12 +132,19 @@ class Variants:
         for slot, example in zip(self.signature.inputs, examples, strict=True):
             # Addresses within a tensor that has gaps can be worked out only for static sizes.
             if None in slot.shape and not self._sensitivity.offsets:
-                shapes[example] = [Dim.AUTO if size is None else Dim.STATIC for size in slot.shape]
+                # A size of 1 is fixed, or a squeeze would be traced to keep it.
+                sizes = zip(slot.shape, example.shape, strict=True)
+                shapes[example] = [
+                    Dim.AUTO if declared is None and size > 1 else Dim.STATIC
+                    for declared, size in sizes
+                ]
         program = self._trace.program
         positional, named = program.call_spec.in_spec.unflatten(examples)
         model = program.module() if self._model is program else self._model
         exported = export(model, positional, named, shapes if len(shapes) else None, self.options)
         variant = compile_variant(exported, self.weights, self.options)
+        check_inputs(variant.signature, inputs)
+        self.weights = self.weights.written_by(variant.signature)
         # This trace may have taken another path through the model.
         settings = {*self._trace.settings, *exported.trace.settings}
         self._trace = self._trace._replace(settings=settings)

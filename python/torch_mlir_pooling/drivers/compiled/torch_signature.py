@@ -21,7 +21,9 @@ _SCALAR_DTYPES = {
 }
 
 
-def signature_of(program: ExportedProgram, exported: FlatProgram, flat: FlatProgram) -> Signature:
+def signature_of(
+    program: ExportedProgram, exported: FlatProgram, flat: FlatProgram, fixes_ranks: bool = True
+) -> Signature:
     """`exported` is the program as it is, and `flat` is the form of it that will run."""
     parameters, names = _parameters_of(program)
     inputs = [
@@ -46,7 +48,7 @@ def signature_of(program: ExportedProgram, exported: FlatProgram, flat: FlatProg
         inputs,
         outputs,
         _tree_of(program.call_spec.out_spec),
-        guards_of(program, flat, names),
+        guards_of(program, flat, names, fixes_ranks),
         [_slot(name, node, is_written=True) for name, node in flat.state.items()],
         layouts=[],
     )

@@ -40,7 +40,9 @@ class Sensitivity:
     def layouts(self, examples: Sequence[Any]) -> list[Layout]:
         """What the key says of memory, in the form that a saved file checks."""
         return [
-            Layout(n, _strides_of(n, example), example.storage_offset() if self.offsets else None)
+            Layout(
+                n, _strides_of(n, example), int(example.storage_offset()) if self.offsets else None
+            )
             for n, example in enumerate(examples)
             if self.strides and isinstance(example, torch.Tensor)
         ]

@@ -129,7 +129,8 @@ def compile_variant(exported: Exported, weights: Weights, options: Options) -> V
         from ...backends.native.graph import replace_pooling
 
         with options.stage("compile", None):
-            signature = signature_of(program, flat, flat)
+            # A program is its own reference, and here its squeezes run as they do in PyTorch.
+            signature = signature_of(program, flat, flat, fixes_ranks=exported.model is not program)
             report = replace_pooling(flat.with_writes(), strict=True, strategy=options.strategy)
         return NativeVariant(signature, report, tree, flat)
     with generators_kept():

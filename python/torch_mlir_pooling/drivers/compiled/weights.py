@@ -1,6 +1,7 @@
 """Which tensors a compiled model takes for its weights."""
 
 import copy
+import operator
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,8 @@ import torch
 from ...backends.calling.signature import Signature
 from ...errors import InputError
 from ...importers.pytorch.flat_program import FlatProgram
+
+_kind_of = operator.attrgetter("shape", "dtype", "device")
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,15 @@ class Weights:
         }
         return Weights(found, self.private, {**self.frozen, **_copies(unseen)}, written)
 
+    def can_take(self, replacements: Mapping[int, torch.Tensor]) -> bool:
+        """Whether a trace holds once the tensors with these ids have given way to others."""
+        return replacements.keys() <= set(map(id, self.of_model.values())) and all(
+            _kind_of(old) == _kind_of(replacements[id(old)])
+            for name, old in self.of_model.items()
+            if id(old) in replacements and (name in self.written or name not in self.frozen)
+        )
+
     def with_replacements(self, replacements: Mapping[int, torch.Tensor]) -> "Weights":
-        """These weights, after the model's tensors with these ids have given way to others."""
         found = {name: replacements.get(id(old), old) for name, old in self.of_model.items()}
         return replace(self, of_model=found)
 

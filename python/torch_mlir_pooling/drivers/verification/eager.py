@@ -38,7 +38,7 @@ class Eager:
 
     def __init__(
         self,
-        model: torch.nn.Module | ExportedProgram,
+        model: Any,
         program: ExportedProgram,
         examples: Sequence[Any],
         signature: Signature | None = None,
@@ -56,8 +56,8 @@ class Eager:
         self._state = [slot.name for slot in buffers]
         self._copies_inputs = signature is None
         self._noise = torch.Generator().manual_seed(0)
-        self.groups = _groups_of(program)
-        self.steps: dict[int, float] = {}
+        self.groups: Sequence[Group] = _groups_of(program)
+        self.steps: Mapping[int, float] = {}
 
     def first_shapes(self) -> Iterator[Shapes]:
         yield {n: list(v.shape) for n, v in enumerate(self._examples) if torch.is_tensor(v)}

@@ -106,8 +106,9 @@ class _Edit:
         self._nodes = self.model.graph.node
 
     def keep(self, node: NodeProto) -> NodeProto:
-        self._nodes.append(node)
-        return self._nodes[-1]
+        kept: NodeProto = self._nodes.add()
+        kept.CopyFrom(node)
+        return kept
 
     def unsigned(self, value: str) -> str:
         """An int8 value plus 128, as uint8. One that is left out is 0."""

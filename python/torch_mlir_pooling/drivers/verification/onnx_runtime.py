@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,12 +54,14 @@ class OnnxRuntime:
             arrays if len(arrays) == len(self._fed) and all(map(is_array, arrays)) else []
         )
         self._shapes = dict(enumerate(map(list, shapes or [v.shape for v in self._examples])))
-        self.groups = _groups_of(self._fed)
+        self.groups: Sequence[Group] = _groups_of(self._fed)
         kinds = [dtype_of(info) for info in self._fed]
         # Anything but one tensor of data may have rules that drawn values break.
         self._takes_any = len(kinds) == 1 and (kinds[0].kind == "f" or kinds[0].itemsize == 1)
         self.must_run = self._takes_any and (bool(self._shapes) or not self.groups)
-        self.steps = dict(enumerate(_step(model, info.name) for info in model.graph.output))
+        self.steps: Mapping[int, float] = dict(
+            enumerate(_step(model, info.name) for info in model.graph.output)
+        )
 
     def first_shapes(self) -> Iterator[Shapes]:
         if self._shapes:

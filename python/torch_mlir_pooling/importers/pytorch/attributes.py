@@ -18,7 +18,6 @@ _STANDARD = vars(torch.nn.Module()).keys() - {"training"}
 _ALWAYS_READ = {"forward", "_forward_hooks", "_forward_pre_hooks"}
 _REGISTRIES = {"_parameters", "_buffers", "_modules"}
 _DEEPEST_NESTING = 4
-_kind_of = operator.attrgetter("shape", "dtype", "device")
 
 
 class Attribute:
@@ -129,13 +128,13 @@ class Watch:
         return all(map(operator.is_, self._present(), self._values)) and self._containers_hold()
 
     def replaced_tensors(self) -> dict[int, torch.Tensor] | None:
-        """The like tensors that took others' places, by the others' ids. None if more changed."""
+        """The tensors that took others' places, by the others' ids. None if more changed."""
         successors: dict[int, torch.Tensor] = {}
         replaced = set()
         for old, new in zip(self._values, self._present(), strict=True):
             if torch.is_tensor(old) and torch.is_tensor(new):
                 # A tensor that stands in two places is one weight of the trace, and must stay one.
-                if _kind_of(old) != _kind_of(new) or successors.setdefault(id(old), new) is not new:
+                if successors.setdefault(id(old), new) is not new:
                     return None
                 if new is not old:
                     replaced.add(id(old))

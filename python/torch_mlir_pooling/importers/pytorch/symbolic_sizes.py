@@ -55,9 +55,6 @@ def pools_keep_sizes_dynamic() -> Iterator[None]:
         yield
 
 
-ceil_mode_fits_every_size = pools_keep_sizes_dynamic
-
-
 def unsqueezed_sizes(graph: torch.fx.Graph) -> Iterator[torch.SymInt]:
     """The dynamic sizes that a squeeze was traced to keep, which it would drop if they were 1."""
     for node in graph.nodes:

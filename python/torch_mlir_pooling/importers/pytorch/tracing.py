@@ -14,7 +14,7 @@ from ...errors import InputError
 from .aliases import storage_of
 from .attributes import Snapshot, attributes_kept, recording_reads
 from .eager_runs import generators_kept, refuse_python_state
-from .symbolic_sizes import ceil_mode_fits_every_size, sizes_may_be_one
+from .symbolic_sizes import pools_keep_sizes_dynamic, sizes_may_be_one
 
 _STRIDE_QUERIES = (torch.Tensor.is_contiguous, torch.Tensor.stride, torch.Tensor.dim_order)
 _DATA: Any = torch.Tensor.data
@@ -102,7 +102,7 @@ def _export(
     model: torch.nn.Module, arguments: Any, dynamic_shapes: Any, watcher: "_Watcher"
 ) -> ExportedProgram:
     try:
-        with watcher.watching(model), ceil_mode_fits_every_size():
+        with watcher.watching(model), pools_keep_sizes_dynamic():
             return torch.export.export(model, *arguments, dynamic_shapes=dynamic_shapes)
     except InputError:
         raise
