@@ -71,6 +71,20 @@ def test_python_state_that_changes_results_is_refused(forward, state):
     assert (model[0].state, model[0].calls) == (state, 0)
 
 
+def test_state_in_the_class_is_refused():
+    class Shared(nn.Module):
+        count, seen = 0, []
+
+        def forward(self, x):
+            type(self).count += 1
+            self.seen.append(1)
+            return x * type(self).count + len(self.seen)
+
+    with pytest.raises(InputError, match=r"keeps state in self\.count and self\.seen, but"):
+        compile(Shared(), X)
+    assert (Shared.count, Shared.seen) == (0, [])
+
+
 def test_python_state_that_changes_no_result_is_harmless():
     def forward(self, x):
         self.calls += 1

@@ -119,6 +119,8 @@ def test_unusual_tensors(backend):
     ):
         with pytest.raises(InputError, match=message):
             compiled(tensor)
+    with pytest.raises(InputError, match=r"example is a torch\.sparse_coo"):
+        compile(nn.ReLU(), x.to_sparse(), backend=backend)
     with pytest.raises(PoolingError, match="storage"):
         compiled(freed)
 

@@ -154,7 +154,10 @@ def test_right_models_that_rounding_or_ties_decide():
     [
         ('y = MaxPool<kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER">(x)', "dilated"),
         ("r = RandomUniformLike(x)  y = Add(x, r)", "random numbers"),
-        ("n = Neg(x)  p = Mul(n, x)  r = Sqrt(p)  y = MaxPool<kernel_shape=[2]>(r)", "NaN|at"),
+        (
+            "n = Neg(x)  p = Mul(n, x)  r = Sqrt(p)  y = MaxPool<kernel_shape=[2]>(r)",
+            "^not verified: MaxPool meets NaN",
+        ),
         ("r = Log(x)  y = MaxPool<kernel_shape=[2]>(r)", "^verified"),
     ],
 )
@@ -176,6 +179,15 @@ def test_ties_are_excused_and_faults_are_not():
         assert judge(oracle, [x], [torch.tensor([tie, [3, 2]]), first, masked]) == [True] * 3
     wrong = [torch.tensor([[0, 1], [0, 0]]) - 4, torch.tensor([1, 3]), masked + (x <= 2)]
     assert judge(oracle, [x], wrong) == [False] * 3
+
+
+def test_eager_takes_the_path_that_was_traced():
+    """Its fast path would give zeros where the input is padding."""
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 1)
+    padding = torch.tensor([[False, True]] * 3)
+    model = Model(lambda self, x: self.encode(x, src_key_padding_mask=padding), encode=encoder)
+    program = torch.export.export(model.eval(), (X,))
+    assert judge(Eager(model, program, [X]), [X], [program.module()(X)]) == [True]
 
 
 def deep_int8_network(is_qdq, bias=0):

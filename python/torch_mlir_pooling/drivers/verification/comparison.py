@@ -90,10 +90,12 @@ class _Judge:
         self._wanted, ours = _as_array(wanted), _as_array(found)
         tolerance = _TOLERANCE.get(dtype_name(wanted if is_tensor(wanted) else np.asarray(wanted)))
         self._tolerated = _QUANTIZATION_STEPS * step * (1 + 1e-5)
+        self._is_mask: Any = False
         if tolerance and not step and ours.shape == self._wanted.shape:
             magnitudes = np.abs(self._wanted)
-            counted = np.isfinite(magnitudes) & ((magnitudes < _MASK) | (ours != self._wanted))
-            self._tolerated = tolerance * float(magnitudes[counted].max(initial=0)) + _NEGLIGIBLE
+            self._is_mask = (magnitudes >= _MASK) & (ours == self._wanted)
+            largest = magnitudes[np.isfinite(magnitudes) & ~self._is_mask].max(initial=0)
+            self._tolerated = tolerance * float(largest) + _NEGLIGIBLE
         self._distance = self._distance_to(ours)
         self._allowed = _Distance(0, 0, 0)
 
@@ -123,7 +125,7 @@ class _Judge:
             errors = np.abs(np.subtract(other, wanted, dtype=np.result_type(other, wanted, float)))
             # Two large integers can be the same float.
             errors = np.maximum(errors, differs) if wanted.dtype.kind in "iu" else errors
-            errors = np.where(are_finite, errors, 0)
+            errors = np.where(~are_finite | self._is_mask, 0, errors)
             norm = float(np.sqrt(np.square(errors).sum()))
         return _Distance(float(errors.max(initial=0)), norm, int((differs & ~are_finite).sum()))
 

@@ -109,7 +109,8 @@ class Eager:
             for n, value in enumerate(inputs)
         ]
         arguments = self._program.call_spec.in_spec.unflatten(values)
-        mode = _After(after_op) if after_op else None
+        # Under a mode, as under export's, attention layers keep off a fast path with other results.
+        mode = _After(after_op or (lambda name, operand, result, again: result))
         try:
             with warnings.catch_warnings(action="ignore"), attributes_kept(self._model):
                 outputs, state = call_apart(self._model, arguments, weights or self._weights, mode)

@@ -18,27 +18,38 @@ _STANDARD = vars(torch.nn.Module()).keys() - {"training"}
 _ALWAYS_READ = {"forward", "_forward_hooks", "_forward_pre_hooks"}
 _REGISTRIES = {"_parameters", "_buffers", "_modules"}
 _DEEPEST_NESTING = 4
+_OPAQUE = (torch.Tensor, torch.nn.Module, types.ModuleType, types.FunctionType, types.MethodType)
 
 
 class Attribute:
-    """A module's attribute as it is now, with the items of the containers in it."""
+    """A module's attribute as it is now, with its class's value and the items of its containers."""
 
     def __init__(self, path: str, module: torch.nn.Module, key: str) -> None:
         self.name = f"{path}.{key}".removeprefix(".")
         self.owner, self.key = vars(module), key
         self.value = self.owner.get(key, _MISSING)
-        self.contents = [(found, _items(found)) for found in _containers(self.value)]
+        self._class = next((kind for kind in type(module).__mro__ if key in vars(kind)), object)
+        self._default = vars(self._class).get(key)
+        held = self._default if self.value is _MISSING else self.value
+        self.contents = [(found, _items(found)) for found in _containers(held)]
 
     def has_changed(self) -> bool:
-        return self.owner.get(self.key, _MISSING) is not self.value or not all(
-            _are_same(_items(container), items) for container, items in self.contents
+        return (
+            self.owner.get(self.key, _MISSING) is not self.value
+            or self.has_changed_in_class()
+            or not all(_are_same(_items(found), items) for found, items in self.contents)
         )
+
+    def has_changed_in_class(self) -> bool:
+        return vars(self._class).get(self.key) is not self._default
 
     def restore(self) -> None:
         if self.value is _MISSING:
             self.owner.pop(self.key, None)
         else:
             self.owner[self.key] = self.value
+        if self.has_changed_in_class():
+            setattr(self._class, self.key, self._default)
         for container, items in self.contents:
             if not _are_same(_items(container), items):
                 _refill(container, items)
@@ -61,8 +72,11 @@ class Snapshot:
         return [attribute for attribute in self._attributes.values() if attribute.has_changed()]
 
     def _keys(self) -> set[tuple[str, str]]:
-        modules = self._modules.items()
-        return {(path, key) for path, module in modules for key in vars(module).keys() - _STANDARD}
+        return {
+            (path, key)
+            for path, module in self._modules.items()
+            for key in {*vars(module), *_class_values(type(module))} - _STANDARD
+        }
 
 
 @contextlib.contextmanager
@@ -156,6 +170,13 @@ class Watch:
         )
 
 
+def _class_values(kind: type) -> Iterator[str]:
+    for base in kind.__mro__[: kind.__mro__.index(torch.nn.Module)]:
+        for key, value in vars(base).items():
+            if not (key.startswith("__") or hasattr(value, "__get__")):
+                yield key
+
+
 def _watched(model: object, names: Collection[str]) -> Iterator[Attribute]:
     keys: dict[str, set[str]] = {}
     for path, _, key in (name.rpartition(".") for name in names):
@@ -174,8 +195,8 @@ def _watched(model: object, names: Collection[str]) -> Iterator[Attribute]:
 
 def _containers(value: Any, depth: int = 0, is_in_object: bool = False) -> Iterator[Any]:
     """The containers in a value that can be edited. An object within another is not opened."""
-    is_opaque = callable(value) or isinstance(value, torch.Tensor | types.ModuleType)
     if not isinstance(value, dict | list | set | deque | tuple):
+        is_opaque = isinstance(value, _OPAQUE)
         if is_in_object or is_opaque or not isinstance(getattr(value, "__dict__", None), dict):
             return
         value, is_in_object = vars(value), True

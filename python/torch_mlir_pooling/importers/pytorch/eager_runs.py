@@ -51,7 +51,7 @@ def call_apart(
             if id(tensor) not in copies:
                 copies[id(tensor)] = weights.get(name, tensor).detach().clone()
             tensors[name] = copies[id(tensor)]
-    with generators_kept(), torch.no_grad(), mode or contextlib.nullcontext():
+    with generators_kept(), mode or contextlib.nullcontext():
         outputs = torch.func.functional_call(model, tensors, *arguments, tie_weights=False)
     left = {
         f"{alias}.{key}".removeprefix("."): tensors[f"{paths[module]}.{key}".removeprefix(".")]
@@ -84,7 +84,9 @@ def _remembers(model: torch.nn.Module, arguments: Any, names: Collection[str]) -
 
     # The samples take turns with no period, which a delay could match.
     def call(number: int, keeps: Collection[str]) -> list[Any]:
-        sample = pytree.tree_map_only(torch.Tensor, torch.clone, samples[number.bit_count() % 2])
+        sample = pytree.tree_map_only(
+            torch.Tensor, lambda t: t.detach().clone(), samples[number.bit_count() % 2]
+        )
         with attributes_kept(model, but=keeps):
             outputs, left = call_apart(model, sample, {})
         values = [

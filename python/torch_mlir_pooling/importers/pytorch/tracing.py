@@ -115,6 +115,8 @@ def _separated(arguments: Any, model: torch.nn.Module) -> Any:
     seen = set(map(storage_of, model.buffers()))
 
     def separate(tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.layout is not torch.strided:
+            raise InputError(f"an example is a {tensor.layout} tensor, but must be a dense one")
         storage = storage_of(tensor)
         if storage is not None and storage in seen:
             return copy.deepcopy(tensor.detach())
@@ -170,7 +172,10 @@ class _Watcher(TorchFunctionMode):
         if self._depth:
             return outputs
         self._within_forward.close()
-        self.changed.update(attribute.name for attribute in self._snapshot.changed())
+        changed = self._snapshot.changed()
+        self.changed.update(attribute.name for attribute in changed)
+        # A read through the class itself goes unseen.
+        self.read.update(a.name for a in changed if a.has_changed_in_class())
         before, after = self._buffers, _buffers_of(model)
         assigned = [name for name in {**before, **after} if before.get(name) is not after.get(name)]
         self.assigned_buffers.update(assigned)
