@@ -79,7 +79,8 @@ def _regions(job: Job, group: Group[RegionPooling], bridge: Bridge) -> _Results:
     job.pools.append(_entry(group, "loops", "the boxes decide where the bins lie", job.strategy))
     regions = _checked(group.description, group, bridge)
     operands = list(map(bridge.operand, group.operands, regions.operand_shapes))
-    results = emit_regions(regions, operands, _result_order(job, group), message_start(group.op))
+    order, for_gpu = _result_order(job, group), job.target.linalg.spreads_reductions
+    results = emit_regions(regions, operands, order, message_start(group.op), for_gpu)
     return list(zip(results, regions.result_elements, strict=True))
 
 

@@ -9,11 +9,11 @@ from torch_mlir.dialects import arith, cf, math
 
 from ...ops.elements import Element
 from ...ops.regions import FARTHEST_CORNER, RegionPooling
-from ...ops.sizes import Condition, Size, all_of, select, symbol
+from ...ops.sizes import Condition, Shape, Size, all_of, select, symbol
 from ..arithmetic import constant, convert, equals, greater
 from ..control import State, choose
-from ..indexing import as_element, as_size, let
-from .generic import Input, Iteration, generic
+from ..indexing import as_element, as_size
+from .summaries import greatest
 from .tensors import Tensor
 
 
@@ -57,27 +57,25 @@ class Boxes:
         left, top, right, bottom = choose(is_in_range, corners, [constant(0, real)] * 4)
         return Box(has_image, is_in_range, whole_part(image, kind), (top, left), (bottom, right))
 
-    def check(self, context: str) -> None:
+    def check(self, context: str, spreads: bool) -> None:
         """Fail at run time if any box is bad."""
 
-        def body(at: Iteration) -> State:
-            box = self.at(at.taps[0])
-            fault = let(select(box.has_image, select(box.is_in_range, 0, 1), 2))
-            return [arith.maxsi(at.outputs[0], as_element(fault, Element.I32))]
+        def faults(_: State, point: Shape) -> Shape:
+            box = self.at(point[0])
+            return select(box.has_image, 0, 1), select(box.is_in_range, 0, 1)
 
-        zero, two = constant(0, Element.I32), constant(2, Element.I32)
-        # This operand only gives the loop its extent.
-        extent = Input(Tensor.filled(self._rows.shape[:1], (0,), zero), lambda _, loops: loops)
-        fault = generic([extent], [Tensor.filled((), (), zero)], body, 1)[0].at(())
+        # A box is measured once for each of its numbers, which costs less than a slice of them.
+        flags = greatest([self._rows], 0, 2, faults, spreads)
+        has_images, is_in_range = (equals(flag.at(()), constant(0, Element.I64)) for flag in flags)
         images = self._regions.source_shape[0]
         count = images if isinstance(images, int) else "the number of images"
         cf.assert_(
-            greater(two, fault, Element.I32),
+            has_images,
             f"{context}a batch index is out of range: each must be at least 0 "
             f"and less than {count}",
         )
         limit = ", and once scaled within 2^29 of zero" * self._regions.counts_pixels
-        cf.assert_(equals(fault, zero), f"{context}each coordinate of a box must be finite{limit}")
+        cf.assert_(is_in_range, f"{context}each coordinate of a box must be finite{limit}")
 
 
 def whole_part(value: ir.Value, element: Element) -> Size:

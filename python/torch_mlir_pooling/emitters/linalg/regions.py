@@ -17,7 +17,7 @@ from ...ops.elements import Element
 from ...ops.regions import Pixels, RegionPooling, Samples
 from ...ops.sizes import Condition, Shape, Size, all_of, equal, maximum, minimum, select, symbol
 from ..arithmetic import constant, convert, greater
-from ..control import State, choose, fold
+from ..control import State, choose, either, fold
 from ..indexing import as_element, let
 from ..ordered_bits import exactly_greater
 from ..quotients import rounded_quotient
@@ -30,14 +30,27 @@ _SLACK = 4
 
 
 def emit_regions(
-    regions: RegionPooling, operands: Sequence[Tensor], order: Order, context: str
+    regions: RegionPooling, operands: Sequence[Tensor], order: Order, context: str, for_gpu: bool
 ) -> list[Tensor]:
     """Emit the results, in memory order `order`. `context` leads the message of a failed check."""
-    shape, elements = regions.result_shape, regions.result_elements
-    if 0 in shape:
-        return [Tensor.filled(shape, order, constant(0, element)) for element in elements]
+    shape = regions.result_shape
+    empty = [Tensor.empty(shape, order, element) for element in regions.result_elements]
+    like = [tensor.value for tensor in empty]
+    values = either(
+        # IREE's Vulkan driver refuses a dispatch that has an empty buffer.
+        0 in shape or all_of(for_gpu, equal(regions.boxes, 0)),
+        like,
+        lambda: like,
+        lambda: [result.value for result in _pooled(regions, operands, order, context, for_gpu)],
+    )
+    return [Tensor(value, shape, order) for value in values]
+
+
+def _pooled(
+    regions: RegionPooling, operands: Sequence[Tensor], order: Order, context: str, for_gpu: bool
+) -> list[Tensor]:
     boxes, source, real = Boxes(regions, operands), operands[0].reader(), regions.element.widened
-    boxes.check(context)
+    boxes.check(context, spreads=for_gpu)
 
     def body(at: Iteration) -> State:
         number, channel, *place = at.point
@@ -59,7 +72,7 @@ def emit_regions(
             value, *index = _pooled_samples(regions.method, spans, is_sound, read)
         return [convert(value, real, regions.element), *index]
 
-    return tabulate(shape, order, elements, body)
+    return tabulate(regions.result_shape, order, regions.result_elements, body)
 
 
 @dataclass(frozen=True)

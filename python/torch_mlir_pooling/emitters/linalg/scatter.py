@@ -9,17 +9,29 @@ from torch_mlir.dialects import arith
 from ...ops.axes import Indexed, Neighbourhood
 from ...ops.elements import Element
 from ...ops.pooling import Numbering, Pooling, Scatter
-from ...ops.sizes import Shape, all_of, flatten, maximum, minimum, product, select, unflatten
-from ...planner.linalg.stages import Stages
+from ...ops.sizes import (
+    Condition,
+    Shape,
+    Size,
+    all_of,
+    flatten,
+    minimum,
+    product,
+    select,
+    unflatten,
+)
+from ...planner.linalg.stages import LinalgPlan, Search
 from .. import arithmetic
 from ..checks import check_no_stray_index
-from ..control import State
+from ..control import State, either
 from ..indexing import as_element, as_size, let
 from ..reducers import Sum
-from ..window_loops import fold_window
-from .generic import Input, Iteration, generic, tabulate
+from ..window_loops import fold_in_blocks, fold_window
+from .generic import Input, Iteration, tabulate
 from .reduction import Reduction
+from .sorting import below, bisect, bit_length, sorted_rows
 from .stages import emit_stage
+from .summaries import greatest
 from .tensors import Order, Tensor
 
 
@@ -33,6 +45,9 @@ class _Latest(Sum):
     def identity(self, lanes: int | None = None) -> State:
         return [*super().identity(lanes), arithmetic.constant(0, Element.I32)]
 
+    def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
+        return [*super().lift(value, position), arithmetic.constant(1, Element.I32)]
+
     def combine(self, earlier: State, later: State) -> State:
         sent = arithmetic.equals(later[1], arithmetic.constant(1, Element.I32))
         return [arith.select(sent, new, old) for new, old in zip(later, earlier, strict=True)]
@@ -43,16 +58,14 @@ def _sent(reducer: Sum, value_and_index: State, point: Shape) -> State:
     pooling = reducer.pooling
     target = flatten(point[len(pooling.batch) :], pooling.lengths)
     hits = arithmetic.equals(value_and_index[1], as_element(target, Element.I64))
-    state = list(reducer.lift(value_and_index[0], ()))
-    if isinstance(reducer, _Latest):
-        state.append(arithmetic.constant(1, Element.I32))
+    state = reducer.lift(value_and_index[0], ())
     return [arith.select(hits, *pair) for pair in zip(state, reducer.identity(), strict=True)]
 
 
 def emit_scatter(
-    pooling: Pooling, operands: Sequence[Tensor], order: Order, stages: Stages, context: str
+    pooling: Pooling, operands: Sequence[Tensor], order: Order, plan: LinalgPlan, context: str
 ) -> list[Tensor]:
-    """A plan has one stage if it knows the windows that the indices lie in, and else none."""
+    """A plan has one stage if it knows the windows that the indices lie in, and else a search."""
     scatter = pooling.operation
     assert isinstance(scatter, Scatter)
     if scatter.indices is Numbering.TENSOR:
@@ -60,12 +73,10 @@ def emit_scatter(
         axes = tuple(map(Indexed, pooling.result_shape, pooling.source_shape))
         pooling = replace(pooling, batch=(), axes=axes)
     reducer = _Latest(pooling) if scatter.unpool else Sum(pooling)
-    if scatter.unpool:
-        _check_range(pooling, operands[1], context)
-    if not stages:
-        return _search_neighbourhoods(reducer, operands, order)
+    if plan.search:
+        return _follow_indices(reducer, plan.search, operands, order, context)
     reduction = Reduction(
-        stages[0],
+        plan.stages[0],
         reducer,
         operands,
         order,
@@ -76,42 +87,78 @@ def emit_scatter(
     return emit_stage(reduction)
 
 
-def _scanned(indices: Tensor) -> Input:
-    """The indices, for a reduction over their trailing dimensions.
+def _follow_indices(
+    reducer: Sum, search: Search, operands: Sequence[Tensor], order: Order, context: str
+) -> list[Tensor]:
+    """Indices may point anywhere, so measure how far those of each plane stray.
 
-    If IREE fuses their producer into it, it mixes up the dynamic sizes of that dispatch's results.
+    Indices that a pooling produced stray by about a window, and a result need look only that far.
     """
-    return Input(indices.unfused(), lambda at, loops: [ir.AffineConstantExpr.get(0), *at, *loops])
+    pooling = reducer.pooling
+    axes = [Neighbourhood(axis.outputs, axis.length) for axis in pooling.axes]
+    *bounds, strays = _measure_reach(pooling, axes, operands[1], search.spreads)
+
+    def measure(values: State, _: Shape) -> Shape:
+        *reach, stray = map(as_size, values)
+        return product(sum(pair) + 1 for pair in zip(reach[::2], reach[1::2], strict=True)), stray
+
+    if isinstance(reducer, _Latest) or search.widest:
+        widest, stray = greatest([*bounds, strays], 0, 2, measure, search.spreads)
+    if isinstance(reducer, _Latest):
+        check_no_stray_index(
+            arithmetic.convert(stray.at(()), Element.I64, Element.I32), pooling, context
+        )
+    result = Tensor.empty(pooling.result_shape, order, pooling.element)
+    (value,) = either(
+        search.widest is None or as_size(widest.at(())) <= search.widest,
+        [result.value],
+        lambda: [_search_neighbourhoods(reducer, axes, bounds, operands, order).value],
+        lambda: [_search_sorted(reducer, operands, order).value],
+    )
+    return [replace(result, value=value)]
 
 
-def _check_range(pooling: Pooling, indices: Tensor, context: str) -> None:
-    plane = let(product(pooling.lengths))
-
-    def body(at: Iteration) -> State:
-        sent_to = as_size(at.inputs[0])
-        stray = as_element(select(all_of(sent_to >= 0, sent_to < plane), 0, 1), Element.I32)
-        return [arith.maxsi(at.outputs[0], stray)]
-
-    zero = arithmetic.constant(0, Element.I32)
-    (stray,) = generic([_scanned(indices)], [Tensor.filled((), (), zero)], body, len(indices.shape))
-    check_no_stray_index(stray.at(()), pooling, context)
+def _target(sent_to: ir.Value, pooling: Pooling) -> tuple[Condition, Size]:
+    """Whether an index lies in its plane, and the index, or else 0."""
+    plane = as_element(product(pooling.lengths), Element.I64)
+    inside = all_of(below(arithmetic.constant(-1, Element.I64), sent_to), below(sent_to, plane))
+    return inside, let(select(inside, as_size(sent_to), 0))
 
 
-def _search_neighbourhoods(reducer: Sum, operands: Sequence[Tensor], order: Order) -> list[Tensor]:
-    """Indices may point anywhere, so measure how far those of each plane stray, and look that far.
+def _measure_reach(
+    pooling: Pooling, axes: Sequence[Neighbourhood], indices: Tensor, spreads: bool
+) -> list[Tensor]:
+    """By plane and axis, how far a source lies before and after its target's place.
 
-    Indices that a pooling produced stray by about a window, which keeps the work linear.
+    A last tensor has 1 for each plane in which an index is out of range.
     """
+    batch = len(pooling.batch)
+
+    def measure(values: State, point: Shape) -> Shape:
+        inside, target = _target(values[0], pooling)
+        places = zip(axes, point[batch:], unflatten(target, pooling.lengths), strict=True)
+        offsets = [let(select(inside, source - axis.place(at), 0)) for axis, source, at in places]
+        return (*(side for offset in offsets for side in (-offset, offset)), select(inside, 0, 1))
+
+    return greatest([indices], batch, 2 * len(axes) + 1, measure, spreads)
+
+
+def _search_neighbourhoods(
+    reducer: Sum,
+    axes: Sequence[Neighbourhood],
+    bounds: Sequence[Tensor],
+    operands: Sequence[Tensor],
+    order: Order,
+) -> Tensor:
     pooling = reducer.pooling
     batch = len(pooling.batch)
     readers = [operand.reader() for operand in operands]
-    axes = [Neighbourhood(axis.outputs, axis.length) for axis in pooling.axes]
 
     def body(at: Iteration) -> State:
-        bounds = [as_size(bound) for bound in at.inputs]
+        reach = [as_size(bound) for bound in at.inputs]
         reached = [
-            replace(axis, nearest=nearest, farthest=farthest)
-            for axis, nearest, farthest in zip(axes, bounds[::2], bounds[1::2], strict=True)
+            replace(axis, nearest=-before, farthest=after)
+            for axis, before, after in zip(axes, reach[::2], reach[1::2], strict=True)
         ]
 
         def read(position: Shape) -> State:
@@ -120,28 +167,45 @@ def _search_neighbourhoods(reducer: Sum, operands: Sequence[Tensor], order: Orde
 
         return reducer.finish(fold_window(reducer, reached, at.point[batch:], read), at.point)
 
-    bounds = _measure_reach(pooling, axes, operands[1])
     inputs = [Input(bound, lambda point, _: point[:batch]) for bound in bounds]
-    return tabulate(pooling.result_shape, order, pooling.result_elements, body, inputs)
+    return tabulate(pooling.result_shape, order, pooling.result_elements, body, inputs)[0]
 
 
-def _measure_reach(
-    pooling: Pooling, axes: Sequence[Neighbourhood], indices: Tensor
-) -> list[Tensor]:
-    """By plane and axis, the least and greatest offset of a source from its target's place."""
+def _search_sorted(reducer: Sum, operands: Sequence[Tensor], order: Order) -> Tensor:
+    """Sort the sources of each plane by target, so that a result finds its own by bisection."""
+    pooling = reducer.pooling
+    batch, count = len(pooling.batch), let(product(pooling.outputs))
+    values, indices = (operand.reader() for operand in operands)
+
+    def key(target: Size, source: Size = 0) -> ir.Value:
+        high, base, low = (as_element(size, Element.I64) for size in (target, count, source))
+        return arith.addi(arith.muli(high, base), low)
+
+    def keyed(at: Iteration) -> State:
+        *plane, source = at.point
+        inside, target = _target(indices((*plane, *unflatten(source, pooling.outputs))), pooling)
+        return [key(select(inside, target, product(pooling.lengths)), source)]
+
+    (unsorted,) = tabulate((*pooling.batch, count), tuple(range(batch + 1)), [Element.I64], keyed)
+    keys, steps = sorted_rows(unsorted).reader(), bit_length(count)
 
     def body(at: Iteration) -> State:
-        sent_to = as_size(at.inputs[0])
-        inside = let(all_of(sent_to >= 0, sent_to < product(pooling.lengths)))
-        target = unflatten(let(select(inside, sent_to, 0)), pooling.lengths)  # type: ignore[arg-type]
-        bounds = iter(at.outputs)
-        widened = []
-        for axis, source, coordinate in zip(axes, at.taps, target, strict=True):
-            offset = let(select(inside, source - axis.place(coordinate), 0))  # type: ignore[arg-type]
-            widened += [extreme(as_size(next(bounds)), offset) for extreme in (minimum, maximum)]
-        return [as_element(bound, Element.I64) for bound in widened]
+        plane, target = at.point[:batch], let(flatten(at.point[batch:], pooling.lengths))
 
-    zero = arithmetic.constant(0, Element.I64)
-    order = tuple(range(len(pooling.batch)))
-    outputs = [Tensor.filled(pooling.batch, order, zero) for _ in range(2 * len(axes))]
-    return generic([_scanned(indices)], outputs, body, len(axes))
+        def find(wanted: ir.Value) -> Size:
+            return bisect(
+                0, count, steps, lambda n: below(keys((*plane, minimum(n, count - 1))), wanted)
+            )
+
+        lowest = key(target)
+        first, last = find(lowest), find(key(target + 1))
+
+        def visit(number: Size, state: State) -> State:
+            source = as_size(arith.subi(keys((*plane, first + number)), lowest))
+            value = values(plane + unflatten(source, pooling.outputs))
+            return reducer.combine(state, reducer.lift(value, ()))
+
+        total = fold_in_blocks(reducer, let(last - first), None, reducer.identity(), visit)
+        return reducer.finish(total, at.point)
+
+    return tabulate(pooling.result_shape, order, pooling.result_elements, body)[0]

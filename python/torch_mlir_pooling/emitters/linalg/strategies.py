@@ -32,7 +32,7 @@ def emit_pooling(
     if 0 in pooling.result_shape or 0 in pooling.source_shape:
         return _without_taps(pooling, order)
     if isinstance(pooling.operation, Scatter):
-        return emit_scatter(pooling, operands, order, plan.stages, context)
+        return emit_scatter(pooling, operands, order, plan, context)
     if pooling.is_fractional:
         return _fractional(pooling, plan, operands, order)
     return _in_stages(pooling, plan, operands[0], order)

@@ -1,13 +1,19 @@
 """The stages of a pooling whose one window covers the plane."""
 
+import math
 from collections.abc import Sequence
 
+from ...ops.axes import Sliding, whole
 from .long_windows import folded
 from .stages import Form, Request, Stage, Stages
 
 
 def global_stages(request: Request) -> Stages:
     """One reduction, unless several are faster or more accurate."""
+    planes = math.prod(size for size in request.pooling.batch if isinstance(size, int))
+    has_few_planes = request.taps(request.outside_in) > max(planes, request.tuning.short_window)
+    if request.tuning.spreads_reductions and has_few_planes:
+        return _for_threads(request)
     static = [n for n, axis in enumerate(request.axes) if isinstance(axis.length, int)]
     dynamic = [n for n in range(len(request.axes)) if n not in static]
     if static and dynamic and not request.is_max:
@@ -18,6 +24,21 @@ def global_stages(request: Request) -> Stages:
     if dynamic or not _gains_from_steps(request):
         return request.at_once(Form.WINDOW)
     return tuple(_in_steps(request))
+
+
+def _for_threads(request: Request) -> Stages:
+    """A result has one thread, so few planes are reduced an axis at a time, from the last."""
+    tuning = request.tuning
+    lengths = {n: axis.length for n, axis in enumerate(request.axes) if axis.length != 1}
+    stages = []
+    for number, length in reversed(lengths.items()):
+        if length > tuning.longest_serial_axis if isinstance(length, int) else len(lengths) == 1:
+            block = math.isqrt(length) if isinstance(length, int) else tuning.longest_serial_axis
+            blocks = Sliding(length, block, block, pad_after=block - 1)
+            stages.append(request.stage_of({number: blocks}, Form.LOOPS))
+            length = blocks.outputs
+        stages.append(request.stage_of({number: whole(length)}, Form.LOOPS))
+    return tuple(stages)
 
 
 def _fills_vectors(request: Request, numbers: Sequence[int]) -> bool:

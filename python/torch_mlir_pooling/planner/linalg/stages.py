@@ -36,10 +36,21 @@ Stages: TypeAlias = tuple[Stage, ...]
 
 
 @dataclass(frozen=True)
+class Search:
+    """How the results of a scatter find their sources when the indices may point anywhere."""
+
+    # The most sources that a result looks through. Beyond that they are sorted, unless it is None.
+    widest: int | None
+    # Whether many threads share the measuring of one plane.
+    spreads: bool
+
+
+@dataclass(frozen=True)
 class LinalgPlan:
     strategy: str
     reason: str
     stages: Stages
+    search: Search | None = None
     # Whether a max compares floats by their bits.
     compares_bits: bool = False
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ...errors import InputError
-from ...ops.pooling import Pooling, Scatter, most_taps
+from ...ops.pooling import Numbering, Pooling, Scatter, most_taps
+from ...ops.sizes import product, provably
 from ..targets.target import Target
 from .global_windows import global_stages
 from .long_windows import factors
 from .preferences import preferences
-from .stages import Form, LinalgPlan, Request, Stages
+from .stages import Form, LinalgPlan, Request, Search, Stages
 
 __all__ = ["STRATEGIES", "LinalgPlan", "check_strategy", "plan"]
 
@@ -50,7 +51,7 @@ def _best_form(request: Request, numbers: list[int]) -> Form:
     group = [request.axes[number] for number in numbers]
     is_affine = all(map(request.is_affine, group))
     if not request.is_short(group):
-        return Form.WINDOW if is_affine else Form.LOOPS
+        return Form.WINDOW if is_affine and request.tuning.structured else Form.LOOPS
     if not (is_affine and request.in_any_order):
         return Form.GATHER
     if numbers == [request.row] and group[0].covers:
@@ -103,12 +104,19 @@ def plan(pooling: Pooling, forced: str | None, target: Target, order: Sequence[i
     return replace(found, compares_bits=target.linalg.flushes_subnormals)
 
 
+def _search(request: Request, scatter: Scatter) -> Search:
+    pooling, widest = request.pooling, request.tuning.widest_search
+    sources = pooling.outputs if scatter.indices is Numbering.PLANE else pooling.source_shape
+    is_small = provably(product(sources) <= widest)
+    return Search(None if is_small else widest, request.tuning.spreads_reductions)
+
+
 def _first_that_applies(request: Request, forced: str | None) -> LinalgPlan:
     # In two cases an operand decides the windows, so there are no stages to plan.
     operation = request.pooling.operation
     if isinstance(operation, Scatter) and not operation.within_windows:
         reason = "the indices may point anywhere, so their reach is measured first"
-        return LinalgPlan("loops", reason, stages=())
+        return LinalgPlan("loops", reason, stages=(), search=_search(request, operation))
     if request.pooling.is_fractional:
         return LinalgPlan("loops", "the samples decide where the windows start", stages=())
     choices = ([(forced, "forced")] if forced else []) + preferences(request)

@@ -12,6 +12,8 @@ class LinalgTuning:
     structured: bool = True
     # Whether vectors run along the innermost dimension, rather than one thread to each result.
     vectorises_rows: bool = True
+    # Whether a long reduction with few results must first be shared out among many threads.
+    spreads_reductions: bool = False
     # Whether the backend may read a subnormal float as zero, so that a max must compare bits.
     flushes_subnormals: bool = False
 
@@ -30,6 +32,10 @@ class LinalgTuning:
     longest_factored_window: int = 4096
     # A padded copy may always be this much longer than the input, however short that is.
     harmless_padding: int = 4096
+    # Sorting a scatter's indices costs about as much as a look at this many sources by each result.
+    widest_search: int = 256
+    # Where a reduction is spread, an axis longer than this is reduced in blocks first.
+    longest_serial_axis: int = 256
 
     # The backend has vector code for `window` over this many axes.
     vectorised_window_rank: int = 2
@@ -47,6 +53,6 @@ class LinalgTuning:
 
 
 CPU = LinalgTuning()
-GPU = LinalgTuning(structured=False, vectorises_rows=False)
+GPU = LinalgTuning(structured=False, vectorises_rows=False, spreads_reductions=True)
 IREE_CPU = replace(CPU, flushes_subnormals=True)
 IREE_GPU = replace(GPU, flushes_subnormals=True)
