@@ -21,6 +21,8 @@ _WITH_KERNELS = ("native", "iree")
 
 
 def compile_on(backend: str, model, inputs, dynamic_shapes=None, **options):
+    """The caller compares the results itself, so `compile` does not."""
+    options = {"verify": False} | options
     if backend == "iree-linalg":
         return compile_with(Options("iree", target="cpu", **options), model, inputs, dynamic_shapes)
     if backend == "vulkan":

@@ -155,7 +155,7 @@ def module(case: Case, tensors) -> torch.nn.Module:
     return make_fx(traced, tracing_mode="symbolic" if case.dynamic else "fake")(*tensors)
 
 
-def _mark_dynamic(shapes, case: Case, tensors) -> None:
+def mark_dynamic(shapes, case: Case, tensors) -> None:
     for tensor in tensors:
         if tensor.dim() == len(case.shape):
             # Export fixes a dimension whose example is 1.
@@ -175,7 +175,7 @@ def _assert_lowered(group: list[Case], report) -> None:
 
 def compile_case(case: Case, tensors, backend: str, **options):
     shapes = torch.export.ShapesCollection()
-    _mark_dynamic(shapes, case, tensors)
+    mark_dynamic(shapes, case, tensors)
     compiled = compile_on(backend, module(case, tensors), tensors, shapes, **options)
     _assert_lowered([case], compiled.report)
     return compiled
@@ -222,7 +222,7 @@ def check_together(group: list[Case], backend: str, **options):
     tensors = tuple(map(inputs, group))
     shapes = torch.export.ShapesCollection()
     for case, own in zip(group, tensors, strict=True):
-        _mark_dynamic(shapes, case, own)
+        mark_dynamic(shapes, case, own)
     together = Together(map(module, group, tensors))
     compiled = compile_on(backend, together, tensors, shapes, **options)
     _assert_lowered(group, compiled.report)

@@ -129,10 +129,10 @@ class Files:
             with warnings.catch_warnings(action="ignore"):
                 torch.onnx.export(model, (source,), exact, input_names=["x"], dynamo=False)
         if not self.path(".onnx").exists():
-            _quantize(exact, self.path(".onnx"), np.load(self.source))
+            quantize(exact, self.path(".onnx"), np.load(self.source))
 
 
-def _quantize(exact: Path, quantized: Path, source: np.ndarray) -> None:
+def quantize(exact: Path, quantized: Path, source: np.ndarray) -> None:
     from onnxruntime import quantization
 
     class Sources(quantization.CalibrationDataReader):

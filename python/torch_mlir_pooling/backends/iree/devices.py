@@ -1,8 +1,8 @@
 """The kinds of device that IREE compiles for and runs on. Each is one row of `DEVICES`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from ...errors import InputError
@@ -26,6 +26,8 @@ class Device:
     hint: str = ""
     # Whether it works in the host's memory, so that nothing needs copying.
     shares_memory: bool = False
+    # For each MLIR type that only some such devices have, what `Platform.features` must list.
+    optional_types: Mapping[str, set[str]] = field(default_factory=dict)
     before_opening: Callable[[], None] = lambda: None
     after_opening: Callable[[], Access] = lambda: nullcontext
 
@@ -56,6 +58,13 @@ DEVICES = {
             "it needs Vulkan's loader and a driver for Vulkan 1.3. On Debian or Ubuntu, install "
             "libvulkan1, and NVIDIA's driver or else mesa-vulkan-drivers, which needs no GPU"
         ),
+        # IREE computes bf16 in f32, and i64 in pairs of i32 where it must. Both are exact.
+        optional_types={
+            "f64": {"fp64", "b64"},
+            "f16": {"fp16", "b16"},
+            **{name: {"int16", "b16"} for name in ("bf16", "i16")},
+            **{name: {"int8", "b8"} for name in ("i8", "i1")},
+        },
     ),
 }
 

@@ -72,6 +72,12 @@ class Machine:
         """The flags that make `iree-compile` build for this machine."""
         return self._resolved()[1]
 
+    @property
+    def missing_types(self) -> set[str]:
+        """The MLIR element types that it cannot hold or compute in."""
+        optional = DEVICES[self.device].optional_types
+        return {name for name, needs in optional.items() if needs - set(self.platform.features)}
+
     def target(self) -> Target:
         """What the pooling pass should emit for."""
         if target := DEVICES[self.device].target:
@@ -151,13 +157,13 @@ def _resolve_vulkan(name: str) -> tuple[Platform, tuple[str, ...]]:
     flags = (*DEVICES["vulkan"].flags, f"--iree-vulkan-target={name}")
     if name == DEFAULT_VULKAN_TARGET:
         flags = (f"--iree-hal-target-device=gpu={_DESKTOP_GPU}",)
-    found = re.search(r'arch = "(.*?)".*<compute = ([\w|]+)', _ask_iree(*flags))
+    found = re.search(r'arch = "(.*?)".*<compute = (\S+), storage = (\S+),', _ask_iree(*flags))
     if found is None:
         raise InputError(
             f"vulkan_target is {name!r}, but IREE has no description of that GPU. Leave it out for "
             "any desktop GPU, or name one such as rdna3, ampere, rtx4090, valhall4 or adreno"
         )
-    types = found[2].split("|")
+    types = f"{found[2]}|{found[3]}".split("|")
     # IREE counts in 32 bits unless it is told otherwise, and would cut a larger index short.
     wide = ("--iree-spirv-index-bits=64",) * ("int64" in types)
     return Platform("vulkan", found[1], features=tuple(types)), (*flags, *wide)

@@ -186,9 +186,12 @@ class Session:
             hal = vm.create_hal_module(instance, device.handle)
             self._context = vm.VmContext(instance, [hal, module])
         except (RuntimeError, ValueError) as error:
+            has_options = bool(device_named(program.platform.device).optional_types)
             raise InputError(
                 f"IREE's runtime cannot load the model, which is for {program.platform}: "
                 f"{_status_text(error)}"
+                + ". This GPU may lack one of its types, such as float64 or float16"
+                * has_options
             ) from None
         self._function = module.lookup_function(program.entry)
         # A VM context serves one call at a time.

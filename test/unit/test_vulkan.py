@@ -1,0 +1,159 @@
+"""The GPU target, run through Vulkan. Mesa's software driver stands in for a GPU."""
+
+import math
+import os
+import re
+import subprocess
+import sys
+from random import Random
+
+import iree.compiler
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from torch import nn
+from torchvision.models.video import resnet
+
+import torch_mlir_pooling
+from e2e import cases
+from e2e.backends import compile_on
+from e2e.cases import Case
+from e2e.gpu import checks
+from e2e.gpu.folder import write_folder
+from e2e.random_cases import random_case
+from e2e.regions import Regions, assert_agree, awkward_boxes, images
+from e2e.whole_models.networks import quantize
+from torch_mlir_pooling import CompilationError, ExecutionError, InputError, fx
+from torch_mlir_pooling.backends.iree.compiler import FLAGS
+from torch_mlir_pooling.backends.iree.element_types import refuse_missing_types
+from torch_mlir_pooling.backends.iree.machine import Machine
+from torch_mlir_pooling.backends.iree.runtime import open_device
+
+
+@pytest.fixture(scope="module")
+def driver():
+    try:
+        open_device("vulkan")
+    except InputError as error:
+        pytest.skip(str(error))
+
+
+def test_every_family_and_a_random_case(driver):
+    cases.check_together([*checks.FAMILIES, random_case(Random(0))], "vulkan")
+
+
+def test_regions_from_a_saved_file(driver, tmp_path):
+    x, boxes = images(2, 3, 9, 12), awkward_boxes(2)
+    shapes = None, {0: torch.export.Dim.AUTO}
+    compile_on("vulkan", Regions(), (x, boxes), shapes).save(tmp_path / "model.vmfb")
+    loaded = torch_mlir_pooling.load(tmp_path / "model.vmfb")
+    for some in (boxes, boxes[:0]):
+        assert_agree(loaded(x, some), Regions()(x, some))
+    with pytest.raises(ExecutionError, match="batch index is out of range"):
+        loaded(x, boxes + 1)
+
+
+def slim_video_resnet():
+    def block(channels, features, stride):
+        shortcut = nn.Conv3d(channels, features, 1, stride, bias=False)
+        return resnet.BasicBlock(channels, features, resnet.Conv3DSimple, stride, shortcut)
+
+    torch.manual_seed(0)
+    stem = nn.Conv3d(3, 4, (1, 3, 3), (1, 2, 2), (0, 1, 1)), nn.BatchNorm3d(4), nn.ReLU()
+    head = nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(8, 5)
+    return nn.Sequential(*stem, block(4, 8, 2), *head).eval(), torch.randn(1, 3, 4, 16, 16)
+
+
+def test_a_video_resnet_in_float(driver):
+    model, clip = slim_video_resnet()
+    compiled = compile_on("vulkan", model, (clip,))
+    assert len(compiled.report) == 1
+    torch.testing.assert_close(compiled(clip), model(clip))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_video_resnet_in_int8(driver, tmp_path):
+    (model, clip), exact, path = slim_video_resnet(), tmp_path / "a.onnx", tmp_path / "b.onnx"
+    torch.onnx.export(model, (clip,), exact, input_names=["x"], dynamo=False)
+    quantize(exact, path, clip.numpy())
+    compiled = compile_on("vulkan", path, ())
+    assert compiled.report[0].input.endswith("uint8")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    (wanted,) = onnxruntime.InferenceSession(path, options).run(None, {"x": clip.numpy()})
+    step = (wanted.max() - wanted.min()) / 255
+    np.testing.assert_allclose(compiled(clip.numpy()), wanted, atol=1.5 * step)
+
+
+def test_the_folder_passes_and_can_fail(driver, tmp_path):
+    row = checks.of_row(Case("max_pool2d", [2, 4, 8, 8], [2], name="row"))
+    write_folder(tmp_path, "vulkan", [], [row])
+
+    def run():
+        command, bare = ["sh", tmp_path / "run.sh"], {"PATH": os.defpath}
+        return subprocess.run(command, env=bare, capture_output=True, text=True)
+
+    done = run()
+    assert re.fullmatch(r"row +ok +[\d.e-]+ ms\n1 passed, 0 failed on vulkan\n", done.stdout), done
+    answers = np.fromfile(tmp_path / "row.1.bin", np.int32)
+    answers[-1] += 1
+    answers.tofile(tmp_path / "row.1.bin")
+    done = run()
+    assert done.returncode == 1 and "0 passed, 1 failed" in done.stdout
+
+
+def linalg_for(machine, *group):
+    model, inputs = cases.Together(map(cases.Forward, group)), map(cases.inputs, group)
+    return fx.export_and_import(
+        model, *inputs, output_type="linalg-on-tensors", pooling_target=machine.target()
+    )
+
+
+def test_no_pool_runs_as_one_thread():
+    group = [
+        Case("adaptive_avg_pool2d", [1, 1, 211, 223], [1]),
+        Case("adaptive_max_pool1d", [1, 1, 10007], [1], {"return_indices": True}),
+        Case("adaptive_avg_pool3d", [1, 512, 2, 7, 7], [1]),
+        Case("avg_pool1d", [1, 1, 9001], [101, 1]),
+        Case("max_unpool2d", [1, 1, 62, 62], [2]),
+    ]
+    machine = Machine("vulkan")
+    flags = [*FLAGS, *machine.flags, "--compile-to=executable-configurations"]
+    text = iree.compiler.compile_str(str(linalg_for(machine, *group)), extra_args=flags).decode()
+    dispatches = text.split("hal.executable.export ")[1:]
+    assert len(dispatches) > len(group)
+    for dispatch in dispatches:
+        threads = re.search(r"workgroup_size = \[(.*?)\]", dispatch)[1].split(",")
+        if math.prod(map(int, threads)) == 1:
+            # Only a last step may, which combines the few partial results that many threads left.
+            shapes = re.findall(r"tensor<((?:\d+x)*)[fi]\d+>", dispatch)
+            assert max(math.prod(map(int, s.split("x")[:-1])) for s in shapes) < 1000, dispatch
+
+
+@pytest.mark.parametrize(
+    ("gpu", "dtype", "name"),
+    [
+        ("valhall4", "float64", "float64"),
+        ("adreno", "uint8", "8-bit integers"),
+        ("vp_android_baseline_2022", "bfloat16", "bfloat16"),
+    ],
+)
+def test_a_type_that_the_gpu_lacks_is_refused(gpu, dtype, name):
+    machine = Machine("vulkan", vulkan_target=gpu)
+    refuse_missing_types(linalg_for(machine, Case("max_pool1d", [2, 9], [3])), machine)
+    module = linalg_for(machine, Case("max_pool1d", [2, 9], [3], dtype=dtype))
+    with pytest.raises(CompilationError, match=f"computes in {name}, which the GPU {gpu}"):
+        refuse_missing_types(module, machine)
+
+
+def test_an_unknown_gpu_is_refused():
+    with pytest.raises(InputError, match="vulkan_target is 'voodoo2', but IREE has no description"):
+        Machine("vulkan", vulkan_target="voodoo2")
+
+
+def test_with_no_driver_the_error_says_what_to_install(tmp_path):
+    script = "from torch_mlir_pooling.backends.iree.runtime import *; open_device('vulkan')"
+    hidden = os.environ | dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"], str(tmp_path))
+    done = subprocess.run([sys.executable, "-c", script], env=hidden, capture_output=True)
+    assert re.search(rb"InputError: .*install libvulkan1.*mesa-vulkan-drivers", done.stderr)
