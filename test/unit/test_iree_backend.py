@@ -1,6 +1,7 @@
 """The IREE backend on its own: machines, calls and forks."""
 
 import copy
+import os
 import pickle
 import subprocess
 import sys
@@ -93,6 +94,43 @@ def test_a_forked_child_runs_the_program_and_exits(program):
     command = [sys.executable, "-c", textwrap.dedent(script)]
     done = subprocess.run(command, input=pickle.dumps(program), capture_output=True)
     assert (done.returncode, done.stdout.split(), done.stderr) == (0, [b"64.0"] * 3, b"")
+
+
+def test_workers_are_counted_and_end_with_their_last_result(program):
+    script = """
+        import copy, os, pickle, sys, time, numpy
+        def workers(expected):
+            for _ in range(500):  # a thread takes a moment to name itself, and to go
+                names = os.popen(f"cat /proc/{os.getpid()}/task/*/comm").read()
+                if names.count("iree-worker") == expected:
+                    return
+                time.sleep(0.01)
+            raise AssertionError((expected, names))
+        first, x = pickle.load(sys.stdin.buffer), numpy.ones(32, "f4")
+        second, third = copy.copy(first), copy.copy(first)
+        first([x]), workers(1)
+        second.threads = 3
+        result = second([x])[0]
+        del second
+        workers(4)
+        assert result.view("f4").sum() == 64
+        del first, result
+        workers(0)
+        os.environ["OMP_NUM_THREADS"] = "64"
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        kept = third([x])
+        workers(1)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    limited = os.environ | {"OMP_NUM_THREADS": "1,4"}
+    done = subprocess.run(command, input=pickle.dumps(program), env=limited, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, True, "2"])
+def test_a_bad_number_of_threads(threads):
+    with pytest.raises(InputError, match="must be a whole number of at least 1"):
+        runtime.open_device("cpu", threads)
 
 
 @pytest.mark.parametrize(
