@@ -12,6 +12,7 @@ from ..regions import Regions, awkward_boxes, images
 from ..scatters import Scatters, scattered
 
 _IMAGE, _CLIP, _INDICES = [2, 3, 21, 37], [1, 3, 5, 11, 13], {"return_indices": True}
+# IREE compares integers exactly, so the int8 case has scales that give no rounding tie.
 FAMILIES = [
     Case("avg_pool3d", _CLIP, [3, 2, 1, True, False], fill="inf", name="average"),
     Case("avg_pool2d", _IMAGE, [3, 2, 1], dtype="float16", grad=True, name="average-gradient"),
@@ -19,7 +20,7 @@ FAMILIES = [
     Case("max_pool2d", _IMAGE, [2], dtype="bfloat16", fill="subnormal", name="max-subnormal"),
     Case("max_pool2d", _IMAGE, [3, 2, 1], fill="ties", grad=True, name="max-gradient"),
     Case("max_pool2d", _IMAGE, [[9, 20], 7], dtype="uint8", name="max-long"),
-    Case("avg_pool2d", _IMAGE, [3], dtype="int8", quantize=[0.05, 3, 0.02, 7], name="int8"),
+    Case("avg_pool2d", _IMAGE, [3], dtype="int8", quantize=[0.05, 3, 0.0173, 7], name="int8"),
     Case("adaptive_avg_pool3d", _CLIP, [[2, 4, 1]], dynamic=[3, 4], name="adaptive-average"),
     Case("adaptive_avg_pool2d", _IMAGE, [[4, 6]], grad=True, name="adaptive-gradient"),
     Case("adaptive_avg_pool2d", [1, 1, 99, 301], [1], dtype="float64", name="global-average"),
