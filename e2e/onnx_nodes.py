@@ -63,7 +63,7 @@ def _case(test, dynamic: bool, fed: bool) -> Case:
     return Case(test.name, model, feed, list(map(_array, answers)), test.rtol, test.atol)
 
 
-def _difference(case: Case, found: list, answers: list) -> str:
+def difference(case: Case, found: list, answers: list) -> str:
     is_random = any(node.op_type.startswith(_RANDOM_OPS) for node in nodes(case.model.graph))
     for number, (ours, theirs) in enumerate(zip(found, answers, strict=True)):
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
@@ -82,13 +82,13 @@ def _difference(case: Case, found: list, answers: list) -> str:
 
 
 def _verdict(case: Case, found: list) -> Verdict:
-    if not (difference := _difference(case, found, case.answers)):
+    if not (fault := difference(case, found, case.answers)):
         return "right", ""
     try:
         answers = run_onnx_runtime(case.model, case.feed)
     except Exception:
-        return "wrong", difference
-    return ("wrong", difference) if _difference(case, found, answers) else ("right", "as ORT")
+        return "wrong", fault
+    return ("wrong", fault) if difference(case, found, answers) else ("right", "as ORT")
 
 
 def _side_by_side(cases: list[Case]) -> tuple[onnx.ModelProto, dict]:
@@ -113,8 +113,11 @@ def judge(cases: list[Case], backend: str = "iree") -> list[Verdict]:
         if len(cases) > 1:
             halves = cases[: len(cases) // 2], cases[len(cases) // 2 :]
             return [verdict for half in halves for verdict in judge(half, backend)]
-        is_ours = isinstance(error, torch_mlir_pooling.PoolingError)
-        return [("refused", str(error)[:400]) if is_ours else ("crashed", repr(error)[:400])]
+        # A crash of a compiler is reported as an error too.
+        is_named = isinstance(error, torch_mlir_pooling.PoolingError) and " crashed" not in str(
+            error
+        )
+        return [("refused", str(error)[:400]) if is_named else ("crashed", repr(error)[:400])]
     results = iter(found if isinstance(found, tuple) else [found])
     return [_verdict(case, [next(results) for _ in case.answers]) for case in cases]
 

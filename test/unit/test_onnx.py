@@ -32,7 +32,8 @@ def node_test_cases():
         "maxunpool",
     ):
         importlib.import_module(f"{node_tests.__name__}.{op}")
-    return [case for case in node_tests._NodeTestCases if "expanded" not in case.name]
+    known = node_tests._NodeTestCases
+    return [case for case in known if "pool" in case.name and "expanded" not in case.name]
 
 
 @both_backends

@@ -91,6 +91,8 @@ def test_sums_and_products():
         case("y = CumSum<exclusive=1>(x, a)", f32([1, 1e10, np.inf]), a=0),
         case("y = CumSum<exclusive=1, reverse=1>(x, a)", IMAGE, dynamic=[1], a=1),
         case("y = Softplus(x)", EXTREMES, atol=0),
+        case("y = Sign(x)", EXTREMES),
+        case('y = BitShift<direction="RIGHT">(x, c)', np.uint8([200] * 3), c=np.uint8([1, 8, 9])),
         case("y = Mish(x)", EXTREMES[1:]),
         case("y = Clip(x, , b)", EXTREMES, b=f32(1)),
         case("y = LpNormalization<p=1, axis=1>(x)", IMAGE * f32([0, 1, 1])),
@@ -113,8 +115,10 @@ def test_rearrangements_with_dynamic_sizes():
         case("y = Reshape(x, s)", IMAGE, dynamic=every, s=[5, -1, 4]),
         case("y = Slice(x, s, e, a, t)", IMAGE, dynamic=[3], **backwards),
         case("y = Range(x, e, d)", np.array(7), e=1, d=3),
+        case("y = ReverseSequence(x, n)", noise(3, 2, 2), dynamic=[0], n=[3, 2]),
         case("y = Squeeze(x)", noise(2, 1, 3, 1), dynamic=[0]),
         case(SQUEEZE_IF_ONE, noise(2, 1, 3), dynamic=[0, 1], axis=[1], one=[1]),
+        case("i = Cast<to=7>(x)  u = Neg(x)  y = ScatterElements(x, i, u)", f32(range(5000))),
         backend="iree",
     )
 
@@ -196,6 +200,7 @@ def test_roi_align_10_keeps_its_coordinates():
         (f"{resize('area')}(x, , s)", "'Resize' op is not lowered: mode is 'area'"),
         (f"{resize('linear', more=', axes=[3]')}(x, , s)", r"'s' has the shape \[4\], for 1 axes"),
         ("y = GroupNormalization<num_groups=3>(x, s, s)", "3, which does not divide 4"),
+        ("y = Det(x)", "'Det' op .* without pivoting"),
         ("y = RNN<hidden_size=1, clip=0.5>(x, s, s)", "'RNN' op .* clip, which torch-mlir ignores"),
         ("y = GRU<hidden_size=1>(x, s, s, , s)", "'GRU' op .* the input sequence_lens"),
     ],

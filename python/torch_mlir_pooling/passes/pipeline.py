@@ -21,6 +21,7 @@ from .legalize import aten, onnx
 from .legalize.moments import Moment
 from .mlir.stock_passes import BACKEND_TO_LINALG, FX_TO_BACKEND, ONNX_TO_BACKEND, run_passes
 from .pooling.onnx_operators import onnx_function
+from .scatter_barriers import isolate_scatters
 
 # Entered round each stage, with the stage's name and the IR that it starts from.
 StageHook: TypeAlias = Callable[[str, ir.Module | None], contextlib.AbstractContextManager[object]]
@@ -80,6 +81,7 @@ PASSES: dict[str, tuple[Callable[[Job], None] | Form, ...]] = {
         _to_linalg,
         partial(_legalize, Moment.LINALG),
         _crop,
+        isolate_scatters,
         "linalg",
     ),
 }

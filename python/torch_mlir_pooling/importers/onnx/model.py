@@ -93,7 +93,7 @@ def _blaming(name: str) -> Iterator[None]:
 def _name_nodes(model: ModelProto) -> None:
     """A node's name becomes its location in messages."""
     for node in nodes(model.graph):
-        node.name = node.name or f"{node.op_type}:{''.join(node.output[:1])}"
+        node.name = node.name or f"{node.op_type}:{next(filter(None, node.output), '')}"
 
 
 def _check_pooling_attributes(model: ModelProto) -> None:

@@ -21,7 +21,7 @@ WIDER = {
 # An input or output of these types is cast at once, from or to the signed type of the same bits.
 SIGNED = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32}
 _OVERFLOWING = frozenset(
-    """Add BitwiseNot Cast CumSum Einsum Gemm MatMul Mul Pow ReduceProd ReduceSum Sub
+    """Add BitShift BitwiseNot Cast CumSum Einsum Gemm MatMul Mul Pow ReduceProd ReduceSum Sub
     """.split()  # noqa: SIM905
 )
 

@@ -2,6 +2,7 @@
 
 from onnx import AttributeProto, GraphProto, ModelProto, TensorProto, TypeProto
 
+from ...errors import CompilationError
 from .domains import is_foreign
 from .expansion import Expansion, Scope
 from .graphs import graphs, is_our_pooling, nodes, opset_of
@@ -35,7 +36,12 @@ def refuse_unknown_ops(model: ModelProto) -> None:
                     refuse(f"'{name}' {reason}")
         return True
 
-    visit(model.graph, Scope(opset_of(model)))
+    if not visit(model.graph, Scope(opset_of(model))):
+        return
+    for info in (*model.graph.input, *model.graph.output):
+        is_tensor = info.type.HasField("tensor_type")
+        if reason := _fault_of(info.type) if is_tensor else "is not a tensor, but must be":
+            raise CompilationError(f"the model's input or output '{info.name}' {reason}")
 
 
 def _fault_of(kind: TypeProto) -> str:

@@ -6,31 +6,36 @@ from ..graphs import MICROSOFT, full_name, opset_of
 from ..light_model import LightModel
 from ..spellings import LOWEST_OPSET
 from . import (
-    activations,
     borders,
     contributed_ops,
     disguised_pools,
-    ignored_options,
+    extreme_values,
     interpolation,
     norms,
     qoperators,
     quantizers,
     rearrangements,
+    refused_nodes,
     sums,
 )
 from .function_bodies import function_body
 
 # A rule here must not take what it writes. An op with none is offered to `function_body`.
 _RULES: dict[str, Rule] = {
-    **activations.RULES,
+    **extreme_values.RULES,
     **borders.RULES,
-    **ignored_options.RULES,
+    **refused_nodes.RULES,
     **interpolation.RULES,
     **norms.RULES,
     **quantizers.RULES,
     **rearrangements.RULES,
     **sums.RULES,
     f"{MICROSOFT}.FusedMatMul": contributed_ops.fused_matrix_product,
+}
+# These are applied once.
+_LAST_RULES: dict[str, Rule] = {
+    "BitShift": extreme_values.bit_shift,
+    "QuantizeLinear": disguised_pools.quantize_before_flattening,
 }
 
 
@@ -45,8 +50,7 @@ def rewrite(model: LightModel) -> None:
         settle(model)
     while expand(model, _once_typed(_refuse_old if is_old else _mend)):
         settle(model)
-    last = by_name({"QuantizeLinear": disguised_pools.quantize_before_flattening})
-    if expand(model, _once_typed(last)):
+    if not is_old and expand(model, _once_typed(by_name(_LAST_RULES))):
         settle(model)
 
 

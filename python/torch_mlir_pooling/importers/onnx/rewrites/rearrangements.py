@@ -42,6 +42,38 @@ def _space_to_depth(new: Expansion) -> Tensor:
     return _shaped(blocks.then("Transpose", perm=order), batch, channels * block**2, rows, columns)
 
 
+def _empty_reshape(new: Expansion) -> Tensor | None:
+    """torch-mlir divides by the size of 0."""
+    shape = new.result.shape
+    if 0 not in shape or not all(isinstance(size, int) for size in shape):
+        return None
+    return new.constant(np.zeros(tuple(map(int, shape)), new.result.dtype))
+
+
+def _constant_split(new: Expansion) -> Tensor | None:
+    """The optimizer folds no node that has several results."""
+    whole, parts = new.input(0), [Tensor(new, name) for name in new.node.output]
+    if (contents := whole.contents) is None or not all(part.is_ranked for part in parts):
+        return None
+    axis = whole.axis(new.attributes.get("axis", 0))
+    lengths = [part.shape[axis] for part in parts]
+    if not all(isinstance(length, int) for length in lengths):
+        return None
+    for part, piece in zip(parts, np.split(contents, np.cumsum(lengths)[:-1], axis), strict=True):
+        new.constant(piece)
+        new.nodes[-1].output[0] = part.name
+    return new.result
+
+
+def _reverse_sequences(new: Expansion) -> Tensor:
+    """IREE cannot compile torch-mlir's form of it."""
+    x, time = new.input(0), new.attributes.get("time_axis", 0)
+    lengths = new.input(1).along(x.axis(new.attributes.get("batch_axis", 1)), x.rank)
+    steps = x.size(x.axis(time)).positions().along(time, x.rank)
+    sources = (steps < lengths).then("Where", lengths - 1 - steps, steps).at_most(x.size(time) - 1)
+    return x.then("GatherElements", sources.then("Expand", x.then("Shape")), axis=time)
+
+
 def _slice(new: Expansion) -> Tensor | None:
     """torch-mlir clamps the ends of a backward slice as those of a forward one."""
     x, named, steps = new.input(0), new.optional(3), new.optional(4)
@@ -103,7 +135,10 @@ def _conditional_squeeze(new: Expansion) -> Tensor | None:
 RULES: dict[str, Rule] = {
     "DepthToSpace": _depth_to_space,
     "If": _conditional_squeeze,
+    "Reshape": _empty_reshape,
+    "ReverseSequence": _reverse_sequences,
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
+    "Split": _constant_split,
     "Squeeze": _squeeze,
 }

@@ -1,6 +1,6 @@
-"""Refusing the nodes of which torch-mlir would ignore an attribute or an input."""
+"""The rare nodes that torch-mlir computes wrongly or crashes on, which are refused."""
 
-from ..expansion import Expansion, Rule
+from ..expansion import Expansion, Rule, Tensor
 
 _SEQUENCE_LENGTHS, _PEEPHOLES = 4, 7
 
@@ -30,7 +30,30 @@ def _scatter(new: Expansion) -> None:
         new.refuse(f"reduction is '{reduction}', which torch-mlir lacks")
 
 
+def _determinant(new: Expansion) -> None:
+    new.refuse("torch-mlir eliminates without pivoting, and may divide by zero")
+
+
+def _dropout(new: Expansion) -> None:
+    """One that is known to keep everything has been folded."""
+    if new.optional(2):
+        new.refuse("its training_mode may be true, but models are compiled for inference")
+
+
+def _einsum(new: Expansion) -> None:
+    if not all(Tensor(new, name).rank for name in new.node.input):
+        new.refuse("it has a scalar operand, on which torch-mlir crashes")
+
+
+def _unique(new: Expansion) -> None:
+    new.refuse("torch-mlir has no lowering for it")
+
+
 RULES: dict[str, Rule] = {
+    "Det": _determinant,
+    "Dropout": _dropout,
+    "Einsum": _einsum,
+    "Unique": _unique,
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrence),
     **dict.fromkeys(("ScatterElements", "ScatterND"), _scatter),
 }
