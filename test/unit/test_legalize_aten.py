@@ -6,7 +6,7 @@ import torch
 import torch.ao.quantization.fx._decomposed  # This registers the quantized_decomposed ops.
 import torch.nn.functional as F
 
-from torch_mlir_pooling import compile, fx
+from torch_mlir_pooling import ExecutionError, compile, fx
 
 NAN, INF = torch.nan, torch.inf
 SCOPE = {"torch": torch, "F": F, "q": torch.ops.quantized_decomposed}
@@ -81,6 +81,28 @@ def test_nan_and_infinity():
     check("x**y; x**5; torch.atan2(x, y); x.asinh()", x, backend="iree")
 
 
+def test_angles_are_reduced_accurately():
+    x = torch.cat([torch.linspace(-5000, 5000, 99), torch.tensor([1.5707, -4.7124, -1e-6])])
+    check("x.sin(); x.cos(); x.tan(); x.abs().log10()", x, backend="iree")
+
+
+def test_tensors_without_an_axis_or_an_element():
+    text = """x[0].softmax(0); x[0].amin(0); x[0].gather(0, y); x.index_select(0, y); x[:0].var()
+        x[:0].view(2, 0, 2).sum(1); x[0].scatter_add(0, y, x[1])"""
+    check(text, torch.randn(3), torch.tensor(0))
+
+
+def test_a_bad_index_or_divisor_is_an_error():
+    model = Expressions("F.embedding(y[0], x); x[:, y[1]]; x.index_put((y[2],), x[0]); 7 // y[3]")
+    x, good = torch.randn(4, 3), torch.tensor([[0, 3], [-3, 2], [-1, 0], [2, -2]])
+    run = compile(model, x, good, backend="iree", verify=False)
+    torch.testing.assert_close(run(x, good), model(x, good))
+    faults = [(4, "embedding"), (-4, "index.Tensor"), (10**9, "index_put"), (0, "divided by zero")]
+    for row, (value, complaint) in enumerate(faults):
+        with pytest.raises(ExecutionError, match=complaint):
+            run(x, good.index_fill(0, torch.tensor(row), value))
+
+
 def test_constants_are_not_folded_wrongly():
     text = """two < 0; two == 2; -three <= -2.5; -three // 2; -three % 2; (two - 4.5) % 2
         torch.full((), -3) // 2; torch.tensor(True) > 0"""
@@ -104,7 +126,8 @@ def test_resizes():
     text = """F.interpolate(x, (3, 11, 8), mode="nearest-exact")
         F.interpolate(x[0], scale_factor=1.1)
         F.interpolate(x, scale_factor=2.0, mode="trilinear"); F.interpolate(x[0], 9, mode="bicubic")
-        F.interpolate(x[0, 0], 11, mode="linear", align_corners=True)"""
+        F.interpolate(x[0, 0], 11, mode="linear", align_corners=True)
+        F.interpolate(x, scale_factor=(1, 2, 4))"""
     check(text, VOLUME)
 
 

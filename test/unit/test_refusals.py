@@ -60,6 +60,16 @@ def test_a_crash_names_its_node():
     assert second.startswith("second: error: 'onnx.QuantizeLinear' op")
 
 
+def test_a_pattern_that_complains_for_ever_is_stopped(monkeypatch):
+    monkeypatch.setattr(child_process, "_MOST_LOG_BYTES", 100_000)
+    body = """%d = torch.constant.int 0
+    %s = torch.aten.sum %a, %n : !torch.vtensor<[1,4],f32>, !torch.none -> !torch.vtensor<[],f32>
+    %y = torch.aten.softmax.int %s, %d, %n
+      : !torch.vtensor<[],f32>, !torch.int, !torch.none -> !torch.vtensor<[],f32> loc("soft")"""
+    text = onnx_function(f"%n = torch.constant.none\n{body}", "!torch.vtensor<[],f32>")
+    assert message_of(text).splitlines()[1].startswith("soft: error: 'torch.aten.softmax.int' op")
+
+
 def test_a_crash_is_survived_in_threads_and_in_a_daemon():
     with ThreadPoolExecutor(2) as threads:
         assert all("crashed" in text for text in threads.map(message_of, [ABORTS] * 2))

@@ -22,6 +22,7 @@ from .fx_graphs import (
     settle_fixed_sizes,
     without_pooling,
 )
+from .locations import refusal
 from .symbolic_sizes import pools_keep_sizes_dynamic, sizes_may_be_one
 from .tracing import trace
 
@@ -40,6 +41,7 @@ def decompose(
     None stands for torch-mlir's table, and "ours" for that table with our rules, for whole models.
     """
     if isinstance(table, str):
+        _refuse_what_decomposes_wrongly(program.graph)
         table = with_our_rules(get_decomposition_table())
     table = without_pooling(get_decomposition_table() if table is None else table)
     calls = {node.target for node in program.graph.nodes if node.op == "call_function"}
@@ -59,6 +61,13 @@ def decompose(
     settle_fixed_sizes(program.graph)
     restore_global_pooling(program.graph_module)
     return program
+
+
+def _refuse_what_decomposes_wrongly(graph: torch.fx.Graph) -> None:
+    for node in graph.find_nodes(op="call_function", target=operator.getitem):
+        source, position = node.args
+        if "flash_attention_for_cpu" in str(source.target) and position == 1 and node.users:
+            raise refusal(source, "PyTorch's decomposition does not compute its second result")
 
 
 def with_every_buffer_stored(program: ExportedProgram) -> ExportedProgram:

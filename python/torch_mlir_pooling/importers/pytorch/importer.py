@@ -39,12 +39,20 @@ def importing(importer: FxImporter | None = None, hooks: Any = None) -> Iterator
 
 
 def import_graph(module: GraphModule) -> ir.Module:
+    for node in module.graph.nodes:
+        value = node.meta.get("val")
+        if isinstance(value, torch.Tensor) and value.dtype == torch.complex32:
+            raise refusal(node, "the type complex32 is not lowered")
+        if isinstance(value, torch.Tensor) and value.layout != torch.strided:
+            raise refusal(node, f"the layout {value.layout} is not lowered")
     with importing() as importer, _knowing_wide_unsigned():
         try:
             importer.import_graph_module(module)
         except (AssertionError, LookupError, RuntimeError, TypeError, ValueError) as error:
             reason = f"torch-mlir cannot import it: {str(error).partition(', {')[0][:240]}"
-            raise refusal(importer._cc.latest, reason) from error
+            # Until there is a function, it is the signature that is being imported.
+            has_begun = len(importer.module.body.operations) > 0
+            raise refusal(importer._cc.latest if has_begun else None, reason) from error
     return importer.module
 
 

@@ -10,16 +10,20 @@ from torch_mlir import ir
 from torch_mlir.dialects import func
 
 from .child_process import Failure, run_in_child
-from .diagnostics import refusal_text
+from .diagnostics import op_name_in, refusal_text
 from .torch_dialect import is_value_tensor
 from .torch_values import name_of
+from .traversal import find_ops
 
-_MOST_OPS, _MOST_CHARACTERS = 4, 240
+_MOST_OPS, _MOST_CHARACTERS, _MOST_READ = 4, 240, 50_000
 _DUMP = "// -----// IR Dump"
+_LAST_CONVERSION = "torch-finalizing-backend-type-conversion"
 _COMPLAINT = re.compile(
     r"error: (?:loc\(.*?\): )?(.*)\n(?:(?!.*error: ).*\n)*?.*see current operation: (.*)"
 )
 _OP = re.compile(r'\s*(?:%[^=]*= )?"?([\w.]+)(?:"\(.*name =)?(?: "([^"]*)")?(.*) (loc\(.*\))')
+_ERROR = re.compile(r"error: (?:loc\(.*?\): )?(.*)((?:\n(?!.*error: ).*)*)")
+_NAMED_PLACE = re.compile(r'fused<"[^"]+">\[(?:"[^"]*"|[^"\[\]])*\]')
 _TENSOR = re.compile(r"!torch\.vtensor<(\[[^\]]*\]),([^>]*>?)>")
 # These are left over only because an op that reads them is.
 _BYSTANDER = re.compile(
@@ -47,11 +51,44 @@ def explain(failure: Failure, module: ir.Module, passes: str) -> str:
         cause = reason[0] if reason else signal.Signals(-failure.status).name
         return "\n".join([f"crashed ({cause}):", *map(str, _first_to_crash(module, passes))])
     complaints, _, dump = failure.log.partition(_DUMP)
-    culprits = list(_complained_of(complaints)) or list(_left_over(dump))
-    distinct = {str(culprit.location): str(culprit) for culprit in reversed(culprits)}
-    lines = list(reversed(distinct.values())) or re.findall(r".*error: .{,240}", complaints)
+    complaints = complaints[:_MOST_READ]
+    culprits = list(_complained_of(complaints))
+    # Before this pass, an op may be left only because its turn has not come.
+    if not culprits and _LAST_CONVERSION in dump.partition("\n")[0]:
+        culprits = list(_left_over(dump))
+    # torch-mlir stops at the first op that it does not know, but the user needs to hear of all.
+    culprits += [op for op in _left_over(dump) if _is_unknown(op.name)]
+    distinct: dict[str, str] = {}
+    for culprit in culprits:
+        distinct.setdefault(str(culprit.location), str(culprit))
+    lines = list(distinct.values()) or located_errors(complaints, module)
     more = [f"and {len(lines) - _MOST_OPS} more"] * (len(lines) > _MOST_OPS)
     return "\n".join(["failed:", *lines[:_MOST_OPS], *more])
+
+
+def located_errors(log: str, module: ir.Module) -> list[str]:
+    """The errors in a compiler's log that are about lowered ops, each under the user's op."""
+    lines = []
+    with module.context:
+        for message, rest in _ERROR.findall(log[:_MOST_READ]):
+            locations = [_parsed(f"loc({text})") for text in _NAMED_PLACE.findall(message + rest)[-1:]]
+            if missing := re.match(r"undefined symbol: (\w+)", message):
+                name, message = f"math.{missing[1]}", f"IREE has no {missing[1]} function for f64"
+                ops = find_ops(module.operation, lambda op: op.name.startswith("math."))
+                locations = [o.location for o in ops if (o.name, str(o.result.type)) == (name, "f64")]
+            reason = message.partition(": %")[0][:_MOST_CHARACTERS]
+            lines += [refusal_text(at, "", reason) for at in locations if op_name_in(at)]
+    plain = [line[: 2 * _MOST_CHARACTERS] for line in log.splitlines() if "error:" in line]
+    return list(dict.fromkeys(lines or plain))[:_MOST_OPS]
+
+
+def _parsed(location: str) -> ir.Location:
+    # The bindings cannot parse a location by itself.
+    return ir.Module.parse(f"module {{}} {location}").operation.location
+
+
+def _is_unknown(name: str) -> bool:
+    return name.startswith("torch.") and not ir.Context.current.is_registered_operation(name)
 
 
 def _complained_of(log: str) -> Iterator[_Culprit]:
@@ -70,10 +107,7 @@ def _left_over(ir_text: str) -> Iterator[_Culprit]:
             operands = _TENSOR.findall(parts[3].rpartition("->")[0])[:_MOST_OPS]
             types = ", ".join(f"{element}{shape}" for shape, element in operands)
             reason = f"torch-mlir cannot lower {name}{f' of {types}' if types else ''}"
-            # The bindings cannot parse a location by itself.
-            yield _Culprit(
-                name, ir.Module.parse(f"module {{}} {parts[4]}").operation.location, reason
-            )
+            yield _Culprit(name, _parsed(parts[4]), reason)
 
 
 def _first_to_crash(module: ir.Module, passes: str) -> Iterator[_Culprit]:

@@ -32,6 +32,8 @@ _FLAGS = (
 _LOADER, _OF_LINALG = "pooling.loader", "#linalg.iterator_type<parallel>"
 # Processor time, so that a busy machine does not look like a hang. An op takes about a millisecond.
 _SECONDS, _SECONDS_PER_OP = 20, 0.05
+# A pattern that fails may be tried for ever, and complain each time.
+_MOST_LOG_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,11 @@ def run_in_child(module: ir.Operation, passes: str) -> ir.Module | Failure:
         # Given a name, each side maps the weights into memory instead of copying them.
         command = [str(_DRIVER), "/dev/stdin", f"--pass-pipeline={pipeline}", *_FLAGS]
         with _tied_child(command, source, result, seconds) as child:
-            log = child.communicate()[1].decode(errors="replace")
-        if child.returncode:
-            return Failure(child.returncode, log)
+            assert child.stderr is not None
+            log = child.stderr.read(_MOST_LOG_BYTES)
+            status = child.wait() if len(log) < _MOST_LOG_BYTES else 1
+        if status:
+            return Failure(status, log.decode(errors="replace"))
         lowered = ir.Module.parseFile(f"/dev/fd/{result.fileno()}", module.context)
     del lowered.operation.attributes[_LOADER]
     return lowered

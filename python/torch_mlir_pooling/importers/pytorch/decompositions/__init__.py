@@ -10,11 +10,17 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 
-from . import borders, elementwise, extrema, normalizations, resizes
+from . import borders, degenerate, elementwise, extrema, normalizations, resizes
 
-_RULES = borders.RULES | elementwise.RULES | extrema.RULES | normalizations.RULES | resizes.RULES
+_RULES = {
+    op: rule
+    for kind in (borders, degenerate, elementwise, extrema, normalizations, resizes)
+    for op, rule in kind.RULES.items()
+}
 # torch-mlir leaves PyTorch's decompositions of these out of its table, but they serve better.
-_PYTORCHS = ("logaddexp", "logaddexp2")
+_PYTORCHS = (
+*("addmv", "all", "dist", "logaddexp", "logaddexp2"),
+*("narrow_copy", "permute_copy", "unbind_copy", "view_copy"),)
 
 
 def with_our_rules(table: Mapping[Any, Any]) -> dict[Any, Any]:

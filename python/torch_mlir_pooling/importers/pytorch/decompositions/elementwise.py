@@ -1,6 +1,7 @@
 """Elementwise ops whose lowering loses precision or a special case, or is missing."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -45,11 +46,18 @@ def _is_close(
     return is_equal | (_is_finite(error) & (error <= atol + (rtol * b).abs()))
 
 
+def _ignoring_nan(pick: Callable[..., Tensor], a: Tensor, b: Tensor) -> Tensor:
+    a, b = _promoted(a, b)
+    return torch.where(a != a, b, torch.where(b != b, a, pick(a, b)))
+
+
 RULES: dict[Any, Callable[..., Any]] = {
     _aten.fmod.Scalar: _fmod,
     _aten.fmod.Tensor: _fmod,
     _aten.div.Scalar_mode: _divide,
     _aten.div.Tensor_mode: _divide,
+    _aten.fmax.default: partial(_ignoring_nan, torch.maximum),
+    _aten.fmin.default: partial(_ignoring_nan, torch.minimum),
     _aten.isfinite.default: _is_finite,
     _aten.isclose.default: _is_close,
 }

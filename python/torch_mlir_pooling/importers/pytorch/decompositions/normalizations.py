@@ -1,4 +1,4 @@
-"""Group and instance normalization that never reshape the input, so any size may be dynamic."""
+"""Norms. Group and instance normalization never reshape the input, so its sizes may be dynamic."""
 
 import math
 from collections.abc import Callable
@@ -65,7 +65,18 @@ def _instance_norm(
     return torch.batch_norm(x, weight, bias, running_mean, running_var, False, momentum, eps, False)
 
 
+def _linalg_norm(
+    x: Tensor, order: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    """torch-mlir neither decomposes this op nor lowers it."""
+    if order is None or (len(dim) if dim else x.dim()) == 1:
+        return torch.linalg.vector_norm(x, 2 if order is None else order, dim, keepdim, dtype=dtype)
+    return torch.linalg.matrix_norm(x, order, dim or (0, 1), keepdim, dtype=dtype)
+
+
 RULES: dict[Any, Callable[..., Any]] = {
     _aten.group_norm.default: _group_norm,
     _aten.instance_norm.default: _instance_norm,
+    _aten.linalg_norm.default: _linalg_norm,
+    _aten.linalg_norm.ord_str: _linalg_norm,
 }

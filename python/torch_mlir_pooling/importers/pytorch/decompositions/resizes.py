@@ -17,6 +17,8 @@ _aten = torch.ops.aten
 _CUBIC = -0.75
 # Up to this sum of the result's sizes, ATen's 2-D nearest kernel overrules a scale factor.
 _SMALL_IMAGE = 128
+# The inverse of another factor is rounded, so ATen does not repeat every element equally.
+_EXACT_FACTORS = (1, 2, 4, 8)
 
 
 def _resized(mode: str, x: Tensor, sizes: Sequence[int] | None, *rest: Any) -> Tensor:
@@ -28,6 +30,8 @@ def _resized(mode: str, x: Tensor, sizes: Sequence[int] | None, *rest: Any) -> T
     if not (is_nearest or x.is_floating_point()):
         raise NotImplementedError(f"{mode} interpolation is not lowered for {x.dtype}")
     sizes = sizes or list(map(_scaled, x.shape[2:], factors))
+    if is_nearest and all(factor in _EXACT_FACTORS for factor in factors):
+        return _repeated(x, list(map(int, factors)))
     wide = torch.promote_types(x.dtype, torch.float32)
     result = x if is_nearest else x.to(wide)
     # The last axis has the slowest gather, so it goes first, while an enlarged tensor is small.
@@ -55,6 +59,14 @@ def _resized(mode: str, x: Tensor, sizes: Sequence[int] | None, *rest: Any) -> T
             places = places * step if aligns else (places + 0.5) * step - 0.5
             result = (_linear if mode == "linear" else _cubic)(result, axis, places)
     return result.to(x.dtype).clone()
+
+
+def _repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
+    """A broadcast, which IREE runs much faster than a gather if the sizes are dynamic."""
+    spread = x[(..., *(slice(None), None) * len(counts))]
+    spread = spread.expand(-1, -1, *(size for count in counts for size in (-1, count)))
+    spread = spread.clone(memory_format=torch.contiguous_format)
+    return spread.view(*x.shape[:2], *map(_scaled, x.shape[2:], counts))
 
 
 def _scaled(size: int, factor: float) -> int:

@@ -2,6 +2,8 @@
 
 from ..moments import Legalizations, Moment
 from .conversions import lower_conversions
+from .operand_checks import check_operands
+from .empty_results import drop_empty_results
 from .global_pools import recognize_global_pools
 from .math_functions import mend_math_functions
 from .nan_bounds import keep_nan_in_bounds
@@ -13,8 +15,8 @@ from .wrong_folds import prevent_wrong_folds, reveal_operands
 LEGALIZATIONS: Legalizations = {
     Moment.IMPORTED: (recognize_global_pools,),
     # torch-mlir would fold and decompose unsigned ops wrongly, but those of ONNX appear only later.
-    Moment.EMITTED: (expand_quantized_decomposed, widen_unsigned, prevent_wrong_folds),
-    Moment.DECOMPOSED: (lower_conversions, widen_unsigned, crop_negative_pads, keep_nan_in_bounds),
+    Moment.EMITTED: (drop_empty_results, expand_quantized_decomposed, widen_unsigned, prevent_wrong_folds),
+    Moment.DECOMPOSED: (lower_conversions, widen_unsigned, crop_negative_pads, keep_nan_in_bounds, check_operands),
     Moment.LINALG: (
         reveal_operands,
         mend_math_functions,

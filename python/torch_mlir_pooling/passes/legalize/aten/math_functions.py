@@ -1,6 +1,8 @@
 """The signs and special cases of C's functions that IREE's approximations lose."""
 
 from collections.abc import Callable
+from functools import partial
+from math import e, log10, pi
 
 from torch_mlir import ir
 from torch_mlir.dialects import arith, math
@@ -58,9 +60,36 @@ def _area_sine(op: ir.Operation) -> list[ir.Value]:
     return [math.copysign(math.asinh(math.absf(op.operands[0])), op.operands[0])]
 
 
+def _decimal_logarithm(op: ir.Operation) -> list[ir.Value]:
+    """IREE calls a function that it then cannot link."""
+    return [arith.mulf(math.log(op.operands[0]), arith.constant(op.result.type, log10(e)))]
+
+
+def _circular(op: ir.Operation) -> list[ir.Value] | None:
+    """IREE takes off multiples of a rounded pi, which is wrong near a pole or for a large angle."""
+    angle, kind = op.operands[0], op.result.type
+    if not isinstance(kind, ir.F32Type):
+        return None
+    turns = math.roundeven(arith.mulf(angle, arith.constant(kind, 2 / pi)))
+    for part in _QUARTER_TURN:
+        angle = arith.subf(angle, arith.mulf(turns, arith.constant(kind, part)))
+    size = math.absf(angle)
+    sine, cosine = math.copysign(math.sin(size), angle), math.cos(size)
+    for period in (2.0, 4.0):
+        share = arith.divf(turns, arith.constant(kind, period))
+        applies = arith.cmpf(_IS.OGE, arith.subf(share, math.floor(share)), arith.constant(kind, 0.5))
+        turned = (cosine, arith.negf(sine)) if period == 2 else map(arith.negf, (sine, cosine))
+        sine, cosine = map(partial(arith.select, applies), turned, (sine, cosine))
+    return [{"math.sin": sine, "math.cos": cosine}.get(op.name) or arith.divf(sine, cosine)]
+
+
+# Half of pi, in parts whose multiples f32 holds exactly.
+_QUARTER_TURN = 1.5703125, 4.837512969970703125e-4, 7.54978995489188216e-8
 _NAN = float("nan")
 _RULES: dict[str, Callable[[ir.Operation], list[ir.Value] | None]] = {
     "math.powf": _power,
     "math.atan2": _arc_tangent,
+    "math.log10": _decimal_logarithm,
+    **dict.fromkeys(("math.sin", "math.cos", "math.tan"), _circular),
     "math.asinh": _area_sine,
 }
