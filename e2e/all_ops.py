@@ -3,12 +3,14 @@
 import argparse
 import collections
 import functools
+import itertools
 import json
 import logging
 import os
 import re
 import sys
 import warnings
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from random import Random
@@ -25,11 +27,15 @@ from .isolation import Crash, run_isolated
 from .tables import markdown
 
 RIGHT, REFUSED, WRONG, CRASHED = KINDS = "right", "refused", "WRONG", "CRASHED"
+_OPS_PER_PROGRAM = 8
 DTYPES = ("float32", "uint8")
 # Only the shapes and types of these ops' results are defined. So it is with random ops.
 _UNDEFINED = re.compile(r"(new_)?empty|resize_")
 # These may pick any of several equal elements, so only their values are compared.
 _ANY_TIE = ("topk", "kthvalue")
+
+# One of the kinds, and its details.
+Outcome = tuple[str, str]
 
 
 @functools.cache
@@ -43,26 +49,41 @@ def _is_tensor(leaf) -> bool:
     return isinstance(leaf, torch.Tensor)
 
 
-class _Samples(torch.nn.Module):
-    """Calls an op on each sample. The samples' tensors are the inputs, so nothing is folded."""
+class _Sample(torch.nn.Module):
+    """An op on one sample, whose tensors are the inputs, so that nothing is folded."""
 
-    def __init__(self, info, samples):
+    def __init__(self, info, sample):
         super().__init__()
-        self.info = info
-        leaves, self.tree = pytree.tree_flatten([(s.input, s.args, s.kwargs) for s in samples])
-        # In a closure, so that export does not take them for the model's own tensors.
-        self.tensors = lambda: [leaf.clone() for leaf in leaves if _is_tensor(leaf)]
+        leaves, self.tree = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
         self.leaves = [torch.Tensor if _is_tensor(leaf) else leaf for leaf in leaves]
+        # In closures, so that export takes no tensor for the model's own.
+        self.tensors = lambda: [leaf.clone() for leaf in leaves if _is_tensor(leaf)]
+        self.summary, self.op, self.name = sample.summary, info.op, info.name
 
     def forward(self, *tensors):
         given = iter(tensors)
-        calls = self.tree.unflatten([next(given) if x is torch.Tensor else x for x in self.leaves])
-        return [pytree.tree_leaves(self.info.op(x, *rest, **named)) for x, rest, named in calls]
+        x, rest, named = self.tree.unflatten(
+            [next(given) if leaf is torch.Tensor else leaf for leaf in self.leaves]
+        )
+        try:
+            return pytree.tree_leaves(self.op(x, *rest, **named))
+        except Exception as error:
+            error.sample = self
+            raise
+
+
+class _Program(torch.nn.Module):
+    def __init__(self, samples: list[_Sample]):
+        super().__init__()
+        self.samples = torch.nn.ModuleList(samples)
+
+    def forward(self, groups):
+        return [sample(*tensors) for sample, tensors in zip(self.samples, groups, strict=True)]
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Some samples of one op in one type, compiled as one program."""
+    """Some samples of one op in one type."""
 
     op: str
     dtype: str
@@ -77,49 +98,59 @@ class Trial:
         samples = list(info.sample_inputs("cpu", getattr(torch, self.dtype)))
         Random(f"{self.seed}/{self.op}/{self.dtype}").shuffle(samples)
         rich = [s for s in samples if _is_tensor(s.input) and s.input.numel() > 1][:1]
-        taken = []
-        for sample in [*rich, *(s for s in samples if not any(s is first for first in rich))]:
-            if len(taken) < self.most and _eager(info, [sample]) is not None:
-                taken.append(sample)
-        return taken
-
-    def run(self) -> list[tuple[str, str]]:
-        """A kind of outcome for each sample, and its details."""
-        logging.disable(logging.CRITICAL)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return self._outcomes(self.samples())
-        finally:
-            logging.disable(logging.NOTSET)
-
-    def _outcomes(self, samples: list) -> list[tuple[str, str]]:
-        if not samples:
-            return []
-        info = infos()[self.op]
-        model = _Samples(info, samples)
-        try:
-            run = backends.compile_on(self.backend, model, model.tensors(), verify=False)
-            found = run(*model.tensors())
-        except Exception as error:
-            if len(samples) > 1:
-                return [outcome for sample in samples for outcome in self._outcomes([sample])]
-            kind = REFUSED if isinstance(error, PoolingError) else CRASHED
-            return [(kind, f"{type(error).__name__}: {str(error)[:600]}")]
-        return list(map(functools.partial(_compared, info), samples, found, _eager(info, samples)))
+        ordered = [*rich, *(s for s in samples if not any(s is first for first in rich))]
+        modules = (_Sample(info, sample) for sample in ordered)
+        return list(itertools.islice((m for m in modules if _eager(m) is not None), self.most))
 
 
-def _eager(info, samples: list) -> list | None:
-    model = _Samples(info, samples)
+def run_together(batch: tuple[Trial, ...]) -> list[list[Outcome]]:
+    """The outcomes of each trial's samples. One program saves most of the cost of compiling."""
+    logging.disable(logging.CRITICAL)
     try:
-        return model(*model.tensors())
+        with warnings.catch_warnings(action="ignore"):
+            samples = [trial.samples() for trial in batch]
+            outcomes = _outcomes(list(itertools.chain(*samples)), batch[0].backend)
+            return [[outcomes[sample] for sample in group] for group in samples]
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _outcomes(samples: list[_Sample], backend: str) -> dict[_Sample, Outcome]:
+    if not samples:
+        return {}
+    inputs = [sample.tensors() for sample in samples]
+    try:
+        found = backends.compile_on(backend, _Program(samples), [inputs], verify=False)(inputs)
+    except Exception as error:
+        failed = _blamed(error, samples)
+        rest = [sample for sample in samples if sample not in failed]
+        parts = [rest] if failed else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
+        return failed | {s: o for part in parts for s, o in _outcomes(part, backend).items()}
+    return {s: _compared(s, results, _eager(s)) for s, results in zip(samples, found, strict=True)}
+
+
+def _blamed(error: Exception, samples: list[_Sample]) -> dict[_Sample, Outcome]:
+    """The samples that an error names as layers, or the one whose tracing raised it."""
+    kind, text = REFUSED if isinstance(error, PoolingError) else CRASHED, str(error)
+    only = samples[0] if len(samples) == 1 else getattr(error.__cause__, "sample", None)
+    if only in samples:
+        return {only: (kind, f"{type(error).__name__}: {text[:600]}")}
+    lines = re.findall(r"\(samples\.(\d+)\): (error: .*)", text)
+    how = "(crashed) " * ("crashed" in text.partition("\n")[0])
+    return {samples[int(number)]: (kind, how + line) for number, line in lines}
+
+
+def _eager(sample: _Sample) -> list | None:
+    try:
+        return sample(*sample.tensors())
     except Exception:
         return None
 
 
-def _compared(info, sample, found: list, wanted: list) -> tuple[str, str]:
-    if _UNDEFINED.match(info.name) or _is_random(info, sample):
+def _compared(sample: _Sample, found: list, wanted: list) -> Outcome:
+    if _UNDEFINED.match(sample.name) or _is_random(sample):
         found, wanted = pytree.tree_map_only(torch.Tensor, torch.zeros_like, (found, wanted))
-    if info.name in _ANY_TIE:
+    if sample.name in _ANY_TIE:
         found, wanted = found[:1], wanted[:1]
     try:
         for ours, theirs in zip(found, wanted, strict=True):
@@ -143,9 +174,9 @@ class _Draws(TorchDispatchMode):
         return result
 
 
-def _is_random(info, sample) -> bool:
+def _is_random(sample: _Sample) -> bool:
     with _Draws() as draws:
-        _eager(info, [sample])
+        _eager(sample)
     return draws.happen
 
 
@@ -156,6 +187,18 @@ def trials(dtypes=DTYPES, **options) -> list[Trial]:
         for name, info in infos().items()
         if getattr(torch, dtype) in info.supported_dtypes("cpu")
     ]
+
+
+def _results(pending: list[Trial], jobs: int, together: int) -> Iterator[tuple[Trial, list]]:
+    """The trials of a program that kills its process are run again, one by one."""
+    batches = [tuple(pending[n : n + together]) for n in range(0, len(pending), together)]
+    for batch, result in run_isolated(run_together, batches, jobs, per_process=40):
+        if not isinstance(result, Crash):
+            yield from zip(batch, result, strict=True)
+        elif together > 1:
+            yield from _results(list(batch), 1, 1)
+        else:
+            yield batch[0], [(CRASHED, str(result))]
 
 
 def _fails(outcomes: list) -> bool:
@@ -187,13 +230,13 @@ def main() -> int:
     torch.set_num_threads(1)
     tqdm.monitor_interval = 0
     # Each worker would import PyTorch's compilers anew.
-    Trial("abs", "float32", "refbackend").run()
-    results = run_isolated(Trial.run, pending, given.jobs, per_process=200)
+    run_together((Trial("abs", "float32", "refbackend"),))
+    results = _results(pending, given.jobs, _OPS_PER_PROGRAM)
     for trial, outcomes in tqdm(results, total=len(pending), disable=None, unit="op"):
-        done[trial] = [(CRASHED, str(outcomes))] if isinstance(outcomes, Crash) else outcomes
+        done[trial] = outcomes
         if given.log:
             with given.log.open("a") as log:
-                print(json.dumps([asdict(trial), done[trial]]), file=log)
+                print(json.dumps([asdict(trial), outcomes]), file=log)
     counts = collections.Counter((t.dtype, kind) for t in chosen for kind, _ in done[t])
     counts.update((trial.dtype, "ops") for trial in chosen if done[trial])
     for trial in chosen:
