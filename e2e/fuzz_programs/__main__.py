@@ -14,11 +14,12 @@ from tqdm import tqdm
 from ..isolation import Crash, run_isolated
 from ..tables import markdown
 from .judging import AGREES, FAILS, PYTORCH_DIFFERS, REFUSED, Verdict
-from .routes import ROUTES
+from .routes import ROUTES, USUAL_ROUTES
 from .trials import Trial
 
 # A long-lived worker uses its kernels again, but PyTorch's compilers keep what they have traced.
 _PER_PROCESS = 800
+_KERNELS = "reported a kernel"
 
 
 def _parse() -> argparse.Namespace:
@@ -27,7 +28,7 @@ def _parse() -> argparse.Namespace:
     add("--count", type=int, default=500)
     add("--seed", type=int, default=0)
     add("--numbers", type=int, nargs="+", metavar="N", help="run only these programs")
-    add("--routes", nargs="+", choices=ROUTES, default=list(ROUTES), metavar="ROUTE")
+    add("--routes", nargs="+", choices=ROUTES, default=USUAL_ROUTES, metavar="ROUTE")
     add("--jobs", type=int, default=os.cpu_count())
     add("--log", type=Path, metavar="FILE", help="keep the verdicts here, and go on from them")
     add("--retry", action="store_true", help="run the programs that the log has as failed again")
@@ -42,7 +43,10 @@ def _read_log(path: Path | None) -> dict[Trial, Verdict]:
 def _summary(verdicts: dict[Trial, Verdict]) -> str:
     kinds = (AGREES, REFUSED, PYTORCH_DIFFERS, FAILS)
     counts = collections.Counter((trial.route, found.kind) for trial, found in verdicts.items())
-    rows = [[route, *(counts[route, kind] for kind in kinds)] for route in ROUTES]
+    counts.update((trial.route, _KERNELS) for trial, found in verdicts.items() if found.has_kernel)
+    kinds += (_KERNELS,)
+    routes = [route for route in ROUTES if any(counts[route, kind] for kind in kinds)]
+    rows = [[route, *(counts[route, kind] for kind in kinds)] for route in routes]
     rows.append([f"all {len(verdicts)}", *(sum(counts[r, kind] for r in ROUTES) for kind in kinds)])
     causes = collections.Counter(v.cause for v in verdicts.values() if v.kind == REFUSED)
     lines = [f"{count} refused: {cause}" for cause, count in causes.most_common()]

@@ -6,7 +6,7 @@ from random import Random
 
 import torch
 
-from . import other_steps, pool_steps
+from . import layer_steps, other_steps, pool_steps
 from .draft import Draft
 from .observing import observe_eager
 from .program import Call, Program
@@ -14,7 +14,7 @@ from .routes import Route
 
 # The shapes are few, so that kernels are used again.
 _SHAPES = [(2, 3, 8), (2, 4, 6, 8), (2, 4, 6, 8), (1, 3, 5, 9), (2, 3, 4, 6, 8), (2, 3, 4, 6, 8)]
-_TYPES = {torch.float32: 16, torch.bfloat16: 2, torch.float16: 1, torch.float64: 1}
+_TYPES = {torch.float32: 16, torch.bfloat16: 2, torch.float16: 1, torch.float64: 1, torch.uint8: 2}
 _OTHER_STEPS = {
     other_steps.view: 4,
     other_steps.stride_reader: 4,
@@ -22,9 +22,13 @@ _OTHER_STEPS = {
     other_steps.buffer: 3,
     other_steps.layout: 2,
     other_steps.cast: 2,
-    other_steps.convolution: 2,
     other_steps.branch: 1,
     other_steps.arithmetic: 1,
+    layer_steps.convolution: 3,
+    layer_steps.normalization: 2,
+    layer_steps.pad: 2,
+    layer_steps.resize: 2,
+    layer_steps.pixels: 2,
 }
 # Eager raises these for a line that does not suit its tensors, and a step for want of a tensor.
 _UNSUITABLE = (RuntimeError, IndexError, ValueError, AssertionError, AttributeError)
@@ -50,8 +54,9 @@ def _empty_program(random: Random, route: Route) -> Program:
     other = _call(random, example.shape) if random.random() < 0.15 else example
     if is_dynamic:
         other = replace(other, shape=(*outer, width + random.choice([1, 2, 4])))
-    trains = route.trains and random.random() < 0.5
-    return Program(_weighted(random, _TYPES), example, [example, other], is_dynamic, trains)
+    dtype = _weighted(random, _TYPES)
+    trains = route.trains and dtype.is_floating_point and random.random() < 0.5
+    return Program(dtype, example, [example, other], is_dynamic, trains)
 
 
 def _attempt(random: Random, route: Route) -> Program:
@@ -63,6 +68,8 @@ def _attempt(random: Random, route: Route) -> Program:
     steps = [_weighted(random, pools) for _ in range(random.choice([1, 1, 2]))]
     steps += [_weighted(random, others) for _ in range(random.randint(2, 5))]
     random.shuffle(steps)
+    if program.dtype == torch.uint8:
+        steps.insert(0, layer_steps.pixels)
     draft = Draft(program, random, route.pools_as)
     with program.example.context():
         for step in steps:

@@ -5,6 +5,7 @@ import traceback
 from dataclasses import dataclass
 
 from torch_mlir_pooling import PoolingError
+from torch_mlir_pooling.planner.kernels.choice import KERNELS
 
 from .observing import difference, observe_call, observe_eager, pools_run_by_pytorch
 from .program import Program
@@ -19,6 +20,11 @@ _CAUSES = {
     ),
     "PyTorch cannot functionalize a write past as_strided": r"as_strided\(\) is non-compositional",
 }
+# These causes hold only if PyTorch alone raises too, at the same stage.
+_SHARED_CAUSES = {
+    "PyTorch cannot export it": r"torch\.export cannot trace",
+    "PyTorch cannot make this call once exported": r"failed in PyTorch|exported for sizes where|but dimension \d+ must be",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Verdict:
     detail: str = ""
     # Why a refusal is accepted.
     cause: str = ""
+    has_kernel: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,8 @@ def _who_pooled(program: Program, built: Built) -> Verdict:
             return Verdict(FAILS, f"{lowered} of {program.pools} ops were lowered: {built.reports}")
     if names := pools_run_by_pytorch(program, built):
         return Verdict(FAILS, f"PyTorch did the pooling, with {', '.join(sorted(names))}")
-    return Verdict(AGREES)
+    strategies = {entry.strategy for report in built.reports or () for entry in report}
+    return Verdict(AGREES, has_kernel=not strategies.isdisjoint(KERNELS))
 
 
 def _are_alike(ours: _Stumble, control: _Stumble, program: Program, route: Route) -> bool:
@@ -82,22 +90,22 @@ def _are_alike(ours: _Stumble, control: _Stumble, program: Program, route: Route
     return not difference(program, ours.found, control.found, route.strides)
 
 
+def _named_cause(ours: _Stumble, causes: dict[str, str]) -> str | None:
+    message = str(ours.error) if isinstance(ours.error, PoolingError) else ""
+    return next((cause for cause, pattern in causes.items() if re.search(pattern, message)), None)
+
+
 def judge(program: Program, route: Route) -> Verdict:
     ours = _run(program, route.build, route)
     if isinstance(ours, Built):
         return _who_pooled(program, ours)
-    is_refusal = isinstance(ours.error, PoolingError)
-    for cause, pattern in _CAUSES.items():
-        if is_refusal and re.search(pattern, str(ours.error)):
-            return Verdict(REFUSED, str(ours.error), cause)
+    if cause := _named_cause(ours, _CAUSES):
+        return Verdict(REFUSED, str(ours.error), cause)
     control = _run(program, route.control, route)
     if isinstance(control, _Stumble) and control.call <= max(ours.call, 0):
-        if is_refusal:
-            stage = (
-                "cannot export it" if control.call < 0 else "cannot make this call once exported"
-            )
-            return Verdict(REFUSED, str(ours.error), f"PyTorch {stage}")
-        if _are_alike(ours, control, program, route):
+        if control.error and (cause := _named_cause(ours, _SHARED_CAUSES)):
+            return Verdict(REFUSED, str(ours.error), cause)
+        if not isinstance(ours.error, PoolingError) and _are_alike(ours, control, program, route):
             return Verdict(PYTORCH_DIFFERS, control.description)
     stage = "while compiling" if ours.call < 0 else f"in call {ours.call + 1}"
     return Verdict(FAILS, f"{stage}: {ours.description}")

@@ -58,7 +58,7 @@ def difference(program: Program, found: dict, wanted: dict, strides: str) -> str
             return f"{name} is missing"
         ours, scale = found[name], max([4, *theirs.value.abs().flatten().tolist()])
         # Sums may be reordered, and a compiler may keep more precision between two ops.
-        tolerance = 0 if theirs.is_exact else 4 * program.epsilon * scale
+        tolerance = 0 if theirs.is_exact else program.roundings * program.epsilon * scale
         try:
             torch.testing.assert_close(ours.value, theirs.value, rtol=0, atol=tolerance)
         except AssertionError as error:

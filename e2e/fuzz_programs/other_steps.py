@@ -80,15 +80,6 @@ def arithmetic(draft: Draft) -> None:
     draft.define(draft.random.choice(templates).format(name), name)
 
 
-def convolution(draft: Draft) -> None:
-    """An op that autocast gives another type, so that a pool after it gets that type."""
-    name = draft.pick(lambda tensor: 3 <= tensor.dim() <= 5 and tensor.dtype == torch.float32)
-    shape = [3, draft[name].shape[1], *[1] * (draft[name].dim() - 2)]
-    weight = draft.attribute(f"self.{{}} = nn.Parameter(quarters(*{shape}) / 8)")
-    under = 'torch.autocast("cpu")' if draft.chance(0.5) else None
-    draft.define(f"F.conv{len(shape) - 2}d({name}, {weight})", name, rounds=True, under=under)
-
-
 def branch(draft: Draft) -> None:
     templates = [
         "F.pad({0}, (0, 1)) if {0}.shape[-1] % 2 else {0}",

@@ -16,7 +16,7 @@ def _source(draft: Draft, is_exact: bool = False) -> tuple[str, int]:
     name = draft.pick(lambda tensor: 3 <= tensor.dim() <= 5)
     if is_exact and not draft.is_exact(name):
         name = "x"
-    if is_exact and not draft.is_exact(name):
+    if is_exact and not (draft.is_exact(name) and draft[name].is_floating_point()):
         raise IndexError("no tensor is exact")
     is_unbatched = draft[name].dim() < 5 and draft.chance(0.1)
     return name, draft[name].dim() - 2 + is_unbatched
@@ -67,6 +67,10 @@ def maximum(draft: Draft) -> None:
         arguments += f", output_size=2, _random_samples={samples}"
     arguments += ", return_indices=True" * indices
     _call(draft, f"{family}_pool{rank}d", [name], arguments, results=1 + indices)
+
+
+def pool_pixels(draft: Draft, name: str) -> str:
+    return _call(draft, f"max_pool{draft[name].dim() - 2}d", [name], _window(draft))[0]
 
 
 def unpool(draft: Draft) -> None:

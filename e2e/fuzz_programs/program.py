@@ -70,6 +70,8 @@ class Program:
     pools: int = 0
     # The precision of the narrowest float type that it uses.
     epsilon: float = 0.0
+    # How many steps of that precision a result may be off by.
+    roundings: int = 4
 
     @property
     def source(self) -> str:
@@ -88,8 +90,9 @@ class Program:
         return scope["Model"]()
 
     def input(self, call: Call, seed: int = 0) -> torch.Tensor:
-        x = LAYOUTS[call.layout](quarters(*call.shape, seed=seed, dtype=self.dtype))
-        return x.requires_grad_(self.trains)
+        x = quarters(*call.shape, seed=seed)
+        x = (x if self.dtype.is_floating_point else x * 20 + 128).to(self.dtype)
+        return LAYOUTS[call.layout](x).requires_grad_(self.trains)
 
     def __str__(self) -> str:
         traits = [self.dtype, *["dynamic"] * self.is_dynamic, *["trains"] * self.trains]

@@ -12,6 +12,10 @@ from torch_mlir_pooling.importers.pytorch.fx_graphs import without_pooling
 
 from .program import Program
 
+# Ops as small as these get linalg on IREE unless a kernel is forced. Where this one does not apply,
+# the planner picks another kernel.
+_KERNEL = "row-cache"
+
 
 @dataclass(frozen=True)
 class Built:
@@ -54,7 +58,8 @@ def _exported_module(program: Program, decomposes: bool = False) -> Built:
 def _compiled(program: Program, **options) -> Built:
     model, x, dynamic_shapes = _export_arguments(program)
     with program.example.context():
-        run = torch_mlir_pooling.compile(model, x, dynamic_shapes=dynamic_shapes, **options)
+        # Verification would turn a wrong result into a refusal.
+        run = torch_mlir_pooling.compile(model, x, dynamic_shapes=dynamic_shapes, verify=False, **options)
     return Built(run, model, [run.report])
 
 
@@ -65,7 +70,7 @@ def _decomposed(program: Program) -> Built:
 
 
 def _saved(program: Program) -> Built:
-    built = _compiled(program, backend="iree")
+    built = _compiled(program, backend="iree", strategy=_KERNEL)
     with tempfile.TemporaryDirectory() as folder:
         built.run.save(f"{folder}/model.vmfb")
         return Built(torch_mlir_pooling.load(f"{folder}/model.vmfb"), None, built.reports)
@@ -128,10 +133,10 @@ ROUTES = {
         13, _our_backend, partial(_torch_compile, backend="aot_eager"), trains=True
     ),
     "refbackend": _whole_graph(7, partial(_compiled, backend="refbackend")),
-    # Ops as small as these get linalg on IREE, as they do on the route "saved", unless a kernel is
-    # forced. Where this one does not apply, the planner picks another kernel.
-    "iree": _whole_graph(2, partial(_compiled, backend="iree", strategy="row-cache")),
-    "saved": _whole_graph(1, _saved),
+    "iree": _whole_graph(2, partial(_compiled, backend="iree", strategy=_KERNEL)),
+    "iree-unforced": _whole_graph(2, partial(_compiled, backend="iree")),
+    "saved": _whole_graph(2, _saved),
+    "vulkan": _whole_graph(1, partial(_compiled, backend="iree", device="vulkan")),
     "inductor": Route(
         1,
         partial(_our_backend, inductor=True),
@@ -139,3 +144,5 @@ ROUTES = {
         trains=True,
     ),
 }
+# Not every machine has a Vulkan driver.
+USUAL_ROUTES = [name for name in ROUTES if name != "vulkan"]

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from e2e.fuzz_programs import routes
-from e2e.fuzz_programs.judging import AGREES, FAILS, judge
+from e2e.fuzz_programs.judging import AGREES, FAILS, REFUSED, judge
 from e2e.fuzz_programs.program import Call, Output, Program
 from e2e.fuzz_programs.routes import ROUTES, Built
 from e2e.fuzz_programs.trials import Trial
-from torch_mlir_pooling import UnsupportedPoolingError
+from torch_mlir_pooling import InputError, UnsupportedPoolingError
 
 # Inductor's first compilation alone would take longer than all of these.
 COUNTS = {
@@ -21,7 +21,6 @@ COUNTS = {
     "torch.compile": 6,
     "refbackend": 4,
     "iree": 1,
-    "saved": 1,
 }
 
 CALL = Call((2, 3, 4, 6), "channels last")
@@ -49,6 +48,11 @@ def test_random_programs(route):
     assert kinds.count(AGREES) > len(kinds) / 2
 
 
+def test_the_saved_route_reaches_a_kernel():
+    verdict = judge(STREAMING, ROUTES["saved"])
+    assert verdict.kind == AGREES and verdict.has_kernel
+
+
 def refuse(model, x):
     raise UnsupportedPoolingError("no reason")
 
@@ -73,3 +77,15 @@ def test_a_faulty_route_fails(fault, complaint):
 
     verdict = judge(STREAMING, replace(ROUTES["functional"], build=build, control=routes.eager))
     assert verdict.kind == FAILS and complaint in verdict.detail
+
+
+def test_a_fault_of_pytorchs_excuses_no_refusal_for_another_cause():
+    def raising(error):
+        def build(program):
+            raise error
+
+        return build
+
+    route = replace(ROUTES["native"], control=raising(RuntimeError("no export")))
+    for message, kind in [("no reason", FAILS), ("torch.export cannot trace the model", REFUSED)]:
+        assert judge(STREAMING, replace(route, build=raising(InputError(message)))).kind == kind
