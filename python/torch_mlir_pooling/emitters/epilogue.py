@@ -12,6 +12,7 @@ from ..ops.elements import Element
 from ..ops.epilogue import (
     Add,
     Clamp,
+    Convert,
     Curve,
     Dequantize,
     Derived,
@@ -20,14 +21,15 @@ from ..ops.epilogue import (
     Leak,
     Operand,
     Quantize,
+    Quantized,
     Scale,
+    ScaleAndAdd,
     Step,
     Term,
 )
-from ..ops.pooling import Quantized
 from .arithmetic import constant, convert, greater, lanes_of
 
-# Gives an operand's elements for the lanes at hand.
+# Gives an operand's elements for the lanes at hand, after its own steps.
 Read = Callable[[Operand], ir.Value]
 
 
@@ -45,7 +47,7 @@ def _applied(step: Step, value: ir.Value, read: Read) -> ir.Value:
     def term(given: Term) -> ir.Value:
         match given:
             case Operand():
-                return apply(given.steps, read(given), read)
+                return read(given)
             case Derived(steps):
                 return apply(steps, value, read)
         return constant(given, Element.F32, lanes_of(value))
@@ -57,6 +59,10 @@ def _applied(step: Step, value: ir.Value, read: Read) -> ir.Value:
             return arith.divf(value, term(divisor))
         case Add(addend):
             return arith.addf(value, term(addend))
+        case ScaleAndAdd(factor, addend):
+            fused = arith.FastMathFlags.contract
+            product = arith.mulf(value, term(factor), fastmath=fused)
+            return arith.addf(product, term(addend), fastmath=fused)
         case Leak(slope):
             is_positive = greater(value, term(0.0), Element.F32)
             return arith.select(is_positive, value, arith.mulf(value, term(slope)))
@@ -70,8 +76,12 @@ def _applied(step: Step, value: ir.Value, read: Read) -> ir.Value:
             return value
         case Curve("sigmoid"):
             return arith.divf(term(1.0), arith.addf(term(1.0), math_ops.exp(arith.negf(value))))
+        case Curve("rsqrt"):
+            return arith.divf(term(1.0), math_ops.sqrt(value))
         case Curve(name):
             return getattr(math_ops, name)(value)
+        case Convert(source, result):
+            return convert(value, source, result)
         case Dequantize(stored):
             number = convert(convert(value, stored.element, Element.I32), Element.I32, Element.F32)
             return arith.mulf(arith.subf(number, term(stored.zero_point)), term(stored.scale))

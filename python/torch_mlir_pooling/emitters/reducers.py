@@ -13,14 +13,15 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, math
 
 from ..ops.axes import Taps
+from ..ops.axes.bordered import Bordered
 from ..ops.elements import Element
-from ..ops.pooling import Average, AverageGradient, Max, Norm, Numbering, Pooling, Requantization
-from ..ops.sizes import Size, flatten, product, select, unflatten
+from ..ops.pooling import Average, AverageGradient, Max, Norm, Numbering, Pooling
+from ..ops.sizes import Size, any_of, flatten, maximum, product, select, symbol, unflatten
 from . import arithmetic
-from .arithmetic import constant, convert, lanes_of
-from .control import State
-from .indexing import as_element, as_size, varies_by_lane
-from .requantization import requantize
+from .arithmetic import constant, convert, lanes_of, splat
+from .control import State, choose
+from .epilogue import apply
+from .indexing import as_element, as_size, let, per_lane, varies_by_lane
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,14 @@ class Reducer(ABC):
     @abstractmethod
     def combine(self, earlier: State, later: State) -> State: ...
 
-    def finish(self, state: State, point: Sequence[Size]) -> State:
-        """The results at the logical coordinates `point`."""
+    def reduced(self, state: State, point: Sequence[Size]) -> State:
+        """The results at the logical coordinates `point`, before the epilogue."""
         return [self.restored(state[0])]
+
+    def finish(self, state: State, point: Sequence[Size]) -> State:
+        """The results after an epilogue that reads no tensor. A kernel has a `Finisher` instead."""
+        value, *indices = self.reduced(state, point)
+        return [apply(self.pooling.epilogue, value), *indices]
 
     @property
     def finishes_as_is(self) -> bool:
@@ -87,36 +93,52 @@ def _divided(
     factors, lanes = pooling.divisor_factors(point[-len(pooling.axes) :]), lanes_of(value)
     if lanes is not None and isinstance(known := product(factors), int):
         return arithmetic.divide_by_constant(value, known, element)
-    divisor = as_element(product(f for f in factors if not varies_by_lane(f)), element, lanes)
+    return arithmetic.divide(value, _product(factors, element, lanes))
+
+
+def _product(factors: Sequence[Size], element: Element, lanes: int | None) -> ir.Value:
+    result = as_element(product(f for f in factors if not varies_by_lane(f)), element, lanes)
     # A lane's sizes have 32 bits, which the whole product might overflow.
     for factor in filter(varies_by_lane, factors):
-        divisor = arith.mulf(divisor, as_element(factor, element, lanes))
-    return arithmetic.divide(value, divisor)
+        result = arith.mulf(result, as_element(factor, element, lanes))
+    return result
+
+
+def _tap_counts(pooling: Pooling, point: Sequence[Size]) -> list[tuple[Size, Size]]:
+    """Along each axis, a window's taps within the source, and within the source and its border."""
+    counts = []
+    for axis, at in zip(pooling.axes, point[-len(pooling.axes) :], strict=True):
+        within = axis.taps(at).number
+        padded = axis.padded_axis.taps(at).number if isinstance(axis, Bordered) else within
+        counts.append((maximum(within, 0) if axis.may_be_empty else within, padded))
+    return counts
 
 
 class Mean(Sum):
-    def finish(self, state: State, point: Sequence[Size]) -> State:
-        mean = _divided(state[0], self.accumulators[0], self.pooling, point)
-        return super().finish([mean], point)
+    def reduced(self, state: State, point: Sequence[Size]) -> State:
+        total, kind, lanes = state[0], self.accumulators[0], lanes_of(state[0])
+        if self.pooling.filler is not None:
+            counts = zip(*_tap_counts(self.pooling, point), strict=True)
+            within, padded = (_product(factors, kind, lanes) for factors in counts)
+            filler = splat(self.held(constant(self.pooling.filler, self.pooling.element)), lanes)
+            total = arith.addf(total, arith.mulf(arith.subf(padded, within), filler))
+        return super().reduced([_divided(total, kind, self.pooling, point)], point)
 
 
-@dataclass(frozen=True)
 class QuantizedMean(Sum):
     """Sums distances from the zero point, so that padding stands for a real zero."""
 
-    requantization: Requantization
-
     @property
     def padding(self) -> float:
-        return self.requantization.source.zero_point
+        return self.pooling.zero_point or 0
 
     def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
         zero_point = constant(self.padding, self.accumulators[0], lanes_of(value))
         return [arith.subi(super().lift(value, position)[0], zero_point)]
 
-    def finish(self, state: State, point: Sequence[Size]) -> State:
+    def reduced(self, state: State, point: Sequence[Size]) -> State:
         total = convert(state[0], self.accumulators[0], Element.F32)
-        return [requantize(_divided(total, Element.F32, self.pooling, point), self.requantization)]
+        return [_divided(total, Element.F32, self.pooling, point)]
 
 
 class SumOfQuotients(Sum):
@@ -147,8 +169,8 @@ class PowerSum(Sum):
     def lift(self, value: ir.Value, position: Sequence[Size]) -> State:
         return [self._raised(math.absf(super().lift(value, position)[0]), self.order)]
 
-    def finish(self, state: State, point: Sequence[Size]) -> State:
-        return super().finish([self._raised(state[0], 1 / self.order)], point)
+    def reduced(self, state: State, point: Sequence[Size]) -> State:
+        return super().reduced([self._raised(state[0], 1 / self.order)], point)
 
 
 class Largest(Reducer):
@@ -162,22 +184,20 @@ class Largest(Reducer):
     def combine(self, earlier: State, later: State) -> State:
         return [arithmetic.largest(earlier[0], later[0], self.accumulators[0])]
 
-    @property
-    def _rescales(self) -> bool:
-        both = self.pooling.requantization
-        return both is not None and not both.is_identity
-
-    def finish(self, state: State, point: Sequence[Size]) -> State:
-        both = self.pooling.requantization
-        if both is None or not self._rescales:
-            return super().finish(state, point)
-        zero_point = constant(both.source.zero_point, Element.F32, lanes_of(state[0]))
-        steps = arith.subf(convert(state[0], self.pooling.element, Element.F32), zero_point)
-        return [requantize(steps, both)]
+    def reduced(self, state: State, point: Sequence[Size]) -> State:
+        if self.pooling.filler is None:
+            return super().reduced(state, point)
+        lanes = lanes_of(state[0])
+        filler = splat(self.held(constant(self.pooling.filler, self.pooling.element)), lanes)
+        by_axis = (within < padded for within, padded in _tap_counts(self.pooling, point))
+        touches = any_of(*(each if varies_by_lane(each) else let(each) for each in by_axis))
+        if lanes and varies_by_lane(touches):
+            touches = symbol(per_lane(touches, lanes))
+        return super().reduced(choose(touches, self.combine(state, [filler]), state), point)
 
     @property
     def finishes_as_is(self) -> bool:
-        return self.accumulators == self.pooling.result_elements and not self._rescales
+        return self.accumulators == self.pooling.result_elements and not self.pooling.epilogue
 
 
 class LargestAndIndex(Largest):
@@ -218,12 +238,12 @@ class LargestAndIndex(Largest):
         infinity = constant(float("inf"), self.accumulators[0], lanes_of(held))
         return arith.select(self.is_nan(held), infinity, held)
 
-    def finish(self, state: State, point: Sequence[Size]) -> State:
+    def reduced(self, state: State, point: Sequence[Size]) -> State:
         first = flatten([taps.first for taps in self._taps(point)], self.pooling.lengths)
         found, lanes = convert(state[1], self.accumulators[1], Element.I64), lanes_of(state[0])
         unbeaten = arithmetic.greater(constant(0, Element.I64, lanes), found, Element.I64)
         offset = arith.select(unbeaten, as_element(first, Element.I64, lanes), found)
-        return [*super().finish(state, point), self.numbered(offset, point)]
+        return [*super().reduced(state, point), self.numbered(offset, point)]
 
     def numbered(self, within_plane: ir.Value, point: Sequence[Size]) -> ir.Value:
         """A row-major offset in the plane of `point`, as the operation counts its indices."""
@@ -253,8 +273,7 @@ def reducer_for(pooling: Pooling) -> Reducer:
     """The reducer of any pooling but a scatter."""
     match pooling.operation:
         case Average():
-            both = pooling.requantization
-            return QuantizedMean(pooling, both) if both else Mean(pooling)
+            return Mean(pooling) if pooling.zero_point is None else QuantizedMean(pooling)
         case Norm(order):
             return PowerSum(pooling, order)
         case AverageGradient():

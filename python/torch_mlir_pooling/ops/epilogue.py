@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from .elements import Element
-from .pooling import Quantized
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """Stored integers `q` that stand for `(q - zero_point) * scale`."""
+
+    element: Element
+    scale: float
+    zero_point: int
+    lowest: int
+    highest: int
+    # PyTorch multiplies by 1/scale where ONNX divides, and the two round some ties differently.
+    by_reciprocal: bool = False
 
 
 class Spread(enum.Enum):
@@ -56,6 +67,14 @@ class Add:
 
 
 @dataclass(frozen=True)
+class ScaleAndAdd:
+    """With one rounding where the processor can, as in PyTorch's BatchNorm."""
+
+    factor: Term
+    addend: Term
+
+
+@dataclass(frozen=True)
 class Leak:
     """Scales only what is not positive."""
 
@@ -72,7 +91,15 @@ class Clamp:
 
 @dataclass(frozen=True)
 class Curve:
-    name: Literal["sigmoid", "tanh", "erf"]
+    name: Literal["sigmoid", "tanh", "erf", "rsqrt"]
+
+
+@dataclass(frozen=True)
+class Convert:
+    """From a half type to f32, or back."""
+
+    source: Element
+    result: Element
 
 
 @dataclass(frozen=True)
@@ -85,22 +112,32 @@ class Dequantize:
     stored: Quantized
 
 
-Step: TypeAlias = Scale | Divide | Add | Leak | Clamp | Curve | Quantize | Dequantize
-# Values are f32 throughout, except between a `Quantize` and the next `Dequantize`.
+Step: TypeAlias = (
+    Scale | Divide | Add | ScaleAndAdd | Leak | Clamp | Curve | Convert | Quantize | Dequantize
+)
+# Values are f32 throughout, except after a `Quantize` or a `Convert` to a half type.
 Epilogue: TypeAlias = tuple[Step, ...]
 
 
 def element_after(steps: Epilogue, element: Element = Element.F32) -> Element:
-    if not steps:
-        return element
-    return steps[-1].stored.element if isinstance(steps[-1], Quantize) else Element.F32
+    match steps:
+        case (*_, Quantize(stored)):
+            return stored.element
+        case (*_, Convert(_, result)):
+            return result
+    return Element.F32 if steps else element
 
 
-def operands_of(steps: Epilogue) -> Iterator[Operand]:
+def terms_of(steps: Epilogue) -> list[Operand | Derived]:
+    """What the steps themselves read, apart from numbers."""
+    fields = (value for step in steps for value in vars(step).values())
+    return [value for value in fields if isinstance(value, Operand | Derived)]
+
+
+def operands_of(steps: Epilogue) -> list[Operand]:
     """In the order in which a kernel takes them."""
-    for step in steps:
-        if isinstance(step, Scale | Divide | Add | Leak):
-            if isinstance(step.term, Operand):
-                yield step.term
-            if isinstance(step.term, Operand | Derived):
-                yield from operands_of(step.term.steps)
+    found: list[Operand] = []
+    for term in terms_of(steps):
+        found += [term] if isinstance(term, Operand) else []
+        found += operands_of(term.steps)
+    return list(dict.fromkeys(found))

@@ -14,6 +14,8 @@ from typing import TypeAlias
 
 from .axes import Axis, Fractional
 from .elements import Element
+from .epilogue import Dequantize, Epilogue, element_after
+from .epilogue import Quantized as Quantized
 from .sizes import Shape, Size, product
 
 
@@ -29,6 +31,8 @@ class Numbering(enum.Enum):
 class Average:
     count_padding: bool = False
     divisor: Size | None = None
+    # That of stored integers. Their average is then an f32, which counts the steps from there.
+    zero_point: int | None = None
 
 
 @dataclass(frozen=True)
@@ -68,45 +72,21 @@ Operation: TypeAlias = Average | Max | Norm | AverageGradient | Scatter
 
 
 @dataclass(frozen=True)
-class Quantized:
-    """Stored integers `q` that stand for `(q - zero_point) * scale`."""
-
-    element: Element
-    scale: float
-    zero_point: int
-    lowest: int
-    highest: int
-    # PyTorch multiplies by 1/scale where ONNX divides, and the two round some ties differently.
-    by_reciprocal: bool = False
-
-
-@dataclass(frozen=True)
-class Requantization:
-    source: Quantized
-    result: Quantized
-
-    @property
-    def is_identity(self) -> bool:
-        """Whether every stored integer comes out as it went in."""
-        source, result = self.source, self.result
-        return (
-            (source.element, source.scale, source.zero_point)
-            == (result.element, result.scale, result.zero_point)
-        ) and (result.lowest, result.highest) == (result.element.lowest, result.element.highest)
-
-
-@dataclass(frozen=True)
 class Pooling:
     """A pooling, or its gradient. The axes always describe the forward direction.
 
     The operands are the source, then the indices of a `Scatter` or the samples of fractional axes.
+    Each tap goes through the `prologue`, which leaves an `element`, and each result through the
+    `epilogue`. `filler` is the value in the borders of `Bordered` axes, unless it changes nothing.
     """
 
     operation: Operation
     batch: Shape
     axes: tuple[Axis, ...]
     element: Element
-    requantization: Requantization | None = None
+    prologue: Epilogue = ()
+    epilogue: Epilogue = ()
+    filler: float | None = None
 
     @property
     def is_backward(self) -> bool:
@@ -141,8 +121,17 @@ class Pooling:
         return self.batch + (self.lengths if self.is_backward else self.outputs)
 
     @property
+    def zero_point(self) -> int | None:
+        return self.operation.zero_point if isinstance(self.operation, Average) else None
+
+    @property
+    def source_element(self) -> Element:
+        first = self.prologue[0] if self.prologue else None
+        return first.stored.element if isinstance(first, Dequantize) else self.element
+
+    @property
     def result_elements(self) -> tuple[Element, ...]:
-        values = self.requantization.result.element if self.requantization else self.element
+        values = element_after(self.epilogue, self.element)
         return (values, Element.I64) if self.has_indices else (values,)
 
     @property
@@ -163,7 +152,7 @@ class Pooling:
     @property
     def accumulator(self) -> Element:
         """The type that holds a partial result with no overflow and little rounding."""
-        if self.requantization is None or self.average is None:
+        if self.zero_point is None:
             return self.element.widened
         largest_sum = 255 * most_taps(self.axes)
         fitting = (e for e in (Element.I16, Element.I32) if largest_sum <= e.highest)

@@ -30,7 +30,9 @@ from .pooling.aten_operators import scaling_of
 from .steps import is_product, steps_of
 
 # A group takes no more ops than this, which bounds the size of its code.
-_LONGEST = 24
+LONGEST = 24
+# IREE gives a dispatch at most 32 buffers, and a concatenation needs many for its parts.
+_MOST_OPERANDS = 12
 
 
 class Chain(NamedTuple):
@@ -63,11 +65,12 @@ class Chains:
     tensors: dict[int, ir.Value] = field(default_factory=dict)
     before: list[ir.Operation] = field(default_factory=list)
     takes_tensors: bool = True
+    is_in_gate: bool = False
 
     def follow(self, chain: Chain) -> Chain:
         """The longest continuation that does not end by dequantizing, which its readers do."""
         kept = chain
-        while len(chain.ops) < _LONGEST and (link := self._next(chain.end)):
+        while len(chain.ops) < LONGEST and (link := self._next(chain.end)):
             chain = chain.then(link)
             if name_of(chain.ops[-1]) not in (*quantization.DEQUANTIZERS, quantization.WRAPPERS[0]):
                 kept = chain
@@ -86,8 +89,8 @@ class Chains:
     def _may_fold(self, op: ir.Operation, value: ir.Value) -> bool:
         if op in self.unfoldable or len(op.results) != 1:
             return False
-        is_beside = isinstance(value, ir.OpResult) and value.owner.operation.block == op.block
-        return is_beside and shapes_agree(declared(op.result)[0], self.shape)
+        block = value.owner.operation.block if isinstance(value, ir.OpResult) else value.owner
+        return block == op.block and shapes_agree(declared(op.result)[0], self.shape)
 
     def _next(self, value: ir.Value) -> Chain | None:
         readers = list(itertools.islice(users(value), 4))
@@ -101,13 +104,13 @@ class Chains:
 
     def _gate(self, value: ir.Value, first: ir.Operation, product: ir.Operation) -> Chain | None:
         """`value * f(value)`, where `first` is the first op of f."""
-        if first == product or not is_product(product) or not self.takes_tensors:
+        if first == product or not is_product(product) or self.is_in_gate:
             return None
-        self.takes_tensors = False
+        self.is_in_gate = True
         gate = link = self.link(first, value)
-        while gate and link and list(users(gate.end)) != [product] and len(gate.ops) < _LONGEST:
+        while gate and link and list(users(gate.end)) != [product] and len(gate.ops) < LONGEST:
             gate = gate.then(link) if (link := self._next(gate.end)) else None
-        self.takes_tensors = True
+        self.is_in_gate = False
         if gate is None or list(users(gate.end)) != [product]:
             return None
         is_real = {declared(v)[1] for v in (gate.end, product.result)} == {Element.F32}
@@ -128,10 +131,14 @@ class Chains:
                 return Chain(choice.result, (Leak(slope),), (test, product, choice))
         return None
 
+    @property
+    def _is_full(self) -> bool:
+        return len(self.tables) + len(self.tensors) >= _MOST_OPERANDS
+
     def of_channels(self, values: NDArray[Any]) -> Term | None:
         if values.size == 1:
             return float(values.item())
-        if values.size != self.shape[1]:
+        if values.size != self.shape[1] or self._is_full:
             return None
         number = len(self.tables) + len(self.tensors)
         self.tables[number] = values.reshape(-1).astype(np.float32)
@@ -147,7 +154,8 @@ class Chains:
         is_flat = all(length == 1 for length in lengths)
         if is_flat and item == 1 and (values := quantization.constant_reals(value)) is not None:
             return self.of_channels(sign * values.astype(np.float64))
-        return self._of_tensor(value, negated, is_flat) if self.takes_tensors else None
+        may_read = self.takes_tensors and not (self.is_in_gate or self._is_full)
+        return self._of_tensor(value, negated, is_flat) if may_read else None
 
     def _of_tensor(self, value: ir.Value, negated: bool, is_flat: bool) -> Operand | None:
         source, stored, between = quantization.dequantized_from(value)

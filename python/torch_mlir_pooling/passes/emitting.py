@@ -22,7 +22,7 @@ from ..planner.convolution.direct import plan_direct
 from ..planner.convolution.packing import folded, packed
 from ..planner.dispatch import dispatch_numbering
 from ..planner.pointwise import PointwisePlan, pieces_of
-from ..planner.pooling import plan_lowering
+from ..planner.pooling import needs_kernel, plan_lowering
 from ..planner.targets.kernel_tuning import KernelTuning
 from ..report import Entry, entry_for
 from .bridge import Bridge, Twins, message_start, to_torch
@@ -62,14 +62,18 @@ _Results = list[tuple[Tensor, Element]]
 
 def _pooling(job: Job, group: Group[Pooling], bridge: Bridge) -> _Results:
     source = group.operands[0]
-    plan = plan_lowering(group.description, job.strategy, job.target, bridge.order_of(source))
+    order = bridge.order_of(source)
+    if needs_kernel(group.description) and order != channels_last(len(order)):
+        order = tuple(sorted(order))
+    plan = plan_lowering(group.description, job.strategy, job.target, order)
     job.pools.append(_entry(group, plan.strategy, plan.reason, job.strategy))
     pooling, plan, rules = bridge.emit_sizes((group.description, plan, tuple(group.rules.deferred)))
-    operands = [bridge.operand(source, pooling.source_shape)]
+    operands = [laid_out(bridge.operand(source, pooling.source_shape), order)]
     if isinstance(pooling.operation, Scatter):
         operands.append(bridge.operand(group.operands[1], pooling.source_shape))
     elif pooling.is_fractional:
         operands.append(bridge.operand(group.operands[1], None))
+    operands += _step_operands(group, pooling.prologue + pooling.epilogue, (), bridge)
     order = _result_order(job, group)
     results = emit_lowering(pooling, plan, operands, order, rules, message_start(group.op))
     return list(zip(results, pooling.result_elements, strict=True))

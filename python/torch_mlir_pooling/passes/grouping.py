@@ -7,6 +7,7 @@ from torch_mlir import ir
 
 from ..errors import InvalidPoolingError, PoolingError, UnsupportedPoolingError
 from ..ops.pooling import Pooling
+from ..planner.linalg.strategies import STRATEGIES
 from ..planner.pooling import check_strategy
 from ..report import Entry
 from .convolution.kernel_groups import kernel_group
@@ -22,6 +23,7 @@ from .mlir.torch_values import name_of
 from .mlir.traversal import find_ops
 from .onnx_loops import convert_loops_round
 from .pointwise_groups import pointwise_group
+from .pooling.fusion import steps_before_pools
 from .pooling.recognition import is_pooling, recognise
 from .pooling.widening import Widener
 
@@ -58,7 +60,12 @@ def find_groups(job: Job) -> None:
     convert_loops_round(find_ops(job.root, lambda op: is_pool(op) or job.rewrites_convolution(op)))
     writes = Writes(job.root)
     # An op is folded into at most one group that comes before it.
-    taken, widener = set(writes.unfoldable), Widener()
+    taken = set(writes.unfoldable)
+    has_kernels = job.target.processor is not None and job.strategy not in STRATEGIES
+    fuses_pools = has_kernels and job.rewrites_convolutions
+    widener = Widener(fuses_pools)
+    # A pointwise group would be a pass of its own, so it leaves these to the pool after them.
+    reserved = taken | steps_before_pools(find_ops(job.root, is_pool) * fuses_pools, writes)
     carried: set[ir.Value] = set()
     for op in find_ops(job.root, lambda op: op.name.startswith("torch.") or is_pool(op)):
         group: Group[Any] | None = None
@@ -78,9 +85,10 @@ def find_groups(job: Job) -> None:
             with contextlib.suppress(UnsupportedPoolingError):
                 group = matrix_group(op, taken)
         elif carried:
-            group = pointwise_group(op, carried, taken)
+            group = pointwise_group(op, carried, reserved)
         if group:
             job.groups.append(group)
             taken.update(group.after)
+            reserved.update(group.after)
             if carries_layout(group, carried):
                 carried.update(result.value for result in group.results)

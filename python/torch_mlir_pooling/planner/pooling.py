@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from ..errors import InputError
+from ..ops.axes.bordered import Bordered
+from ..ops.epilogue import operands_of
 from ..ops.pooling import Max, Numbering, Pooling, Scatter
 from ..ops.sizes import product, provably
 from .dispatch import DispatchPlan, dispatch_of
@@ -39,12 +41,18 @@ def plan_lowering(
     if target.kernels is None or forced in strategies.STRATEGIES:
         return strategies.plan(pooling, forced, target, order)
     why_linalg = _obstacle(pooling, order) or (
-        None if forced else _drawback(pooling, target.kernels)
+        None if forced or needs_kernel(pooling) else _drawback(pooling, target.kernels)
     )
     if why_linalg is None:
         return _plan_kernel(pooling, forced, target.kernels, order)
     linalg = strategies.plan(pooling, None, target, order)
     return replace(linalg, reason=f"{linalg.reason}; linalg and no kernel, since {why_linalg}")
+
+
+def needs_kernel(pooling: Pooling) -> bool:
+    """Whether it has taken in neighbours that its linalg form has no place for."""
+    has_border = any(isinstance(axis, Bordered) for axis in pooling.axes)
+    return bool(pooling.prologue or operands_of(pooling.epilogue) or has_border)
 
 
 def _obstacle(pooling: Pooling, order: Sequence[int]) -> str | None:
@@ -90,8 +98,10 @@ def _plan_kernel(
     """Plan a pooling that has no obstacle."""
     batch = [pooling.batch[n] for n in order if n < len(pooling.batch)]
     leading = len(batch) - (_trailing_batch(pooling, order) or 0)
-    stored = replace(pooling, batch=(product(batch[:leading]), product(batch[leading:])))
+    is_last = leading < len(batch)
+    sides = (product(batch[:leading]), product(batch[leading:]))
+    stored = replace(pooling, batch=sides if is_last else tuple(batch))
     if pooling.has_indices:
         stored = replace(stored, operation=Max(Numbering.PLANE))
-    problem, sizes = canonical(stored, channels_last=True)
+    problem, sizes = canonical(stored, channels_last=is_last)
     return dispatch_of(plan_kernel(problem, tuning, forced), sizes, tuning)

@@ -1,5 +1,6 @@
 """An ATen pooling call as plain data, apart from the tensors that it runs on."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,8 +9,8 @@ import torch
 
 from ...ops.elements import Element
 from ...ops.frontends import aten
+from ...ops.frontends.aten_neighbours import Given, Neighbour, describe_fused
 from ...ops.frontends.call import Argument, Match, TensorSpec
-from ...ops.pooling import Requantization
 from ...ops.sizes import substitute
 
 
@@ -33,14 +34,26 @@ class Call:
     What only run time knows is a list of values, whose places are called slots. A symbol's handle
     is `(slot, None)` for an integer, and `(slot, d)` for entry d of a list or of a tensor's shape.
     `tensors` pairs each tensor's position among the arguments with its slot. `indices` says whether
-    anything reads a second result.
+    anything reads a second result. With neighbours, the first argument is what goes into the first
+    of those `before` the op.
     """
 
     name: str
     arguments: tuple[Argument, ...]
     tensors: tuple[tuple[int, int], ...]
     indices: bool
-    requantization: Requantization | None = None
+    before: tuple[Neighbour, ...] = ()
+    after: tuple[Neighbour, ...] = ()
+
+    @property
+    def is_fused(self) -> bool:
+        return bool(self.before or self.after)
+
+    @property
+    def given(self) -> list[Given]:
+        """The tensors that the neighbours read. Their slots are the last."""
+        values = (value for other in self.before + self.after for _, value in other.arguments)
+        return [value for value in values if isinstance(value, Given)]
 
     @property
     def input_slot(self) -> int:
@@ -49,13 +62,14 @@ class Call:
 
     def describe(self, sizes: Sizes | None = None) -> Match:
         """Describe the call, with these values for its symbols or else with the symbols."""
-        arguments = self.arguments if sizes is None else substitute(self.arguments, sizes)
-        match = aten.describe(self.name, arguments, indices=self.indices)
-        if self.requantization is None:
-            return match
-        element = self.requantization.source.element
-        fused = replace(match.pooling, element=element, requantization=self.requantization)
-        return replace(match, pooling=fused)
+        arguments: Any = self.arguments if sizes is None else substitute(self.arguments, sizes)
+
+        def alone(first: Argument) -> Match:
+            return aten.describe(self.name, (first, *arguments[1:]), indices=self.indices)
+
+        if not self.is_fused:
+            return alone(arguments[0])
+        return describe_fused(alone, arguments[0], self.before, self.after)
 
     def aten_arguments(self, values: Sequence[Any]) -> list[Any]:
         """The arguments with the run-time values put in, as the ATen op takes them."""
@@ -74,10 +88,23 @@ class Call:
         )
         for position, slot in self.tensors:
             traced, real = arguments[position], spec_of(values[slot])
-            # A fused call is described by its dequantized input, whatever the stored type is.
-            element = traced.element if self.requantization else real.element
-            arguments[position] = TensorSpec(traced.shape if same_shapes else real.shape, element)
+            arguments[position] = replace(real, shape=traced.shape) if same_shapes else real
         return replace(self, arguments=tuple(arguments))
+
+
+def run_neighbours(neighbours: Sequence[Neighbour], value: Any, values: Sequence[Any]) -> Any:
+    """Take a value through these ops in PyTorch."""
+
+    def real(argument: Any) -> Any:
+        if isinstance(argument, Given):
+            return values[argument.slot]
+        return dtype_of(argument) if isinstance(argument, Element) else argument
+
+    for neighbour in neighbours:
+        named = {name: real(argument) for name, argument in neighbour.arguments}
+        op = operator.attrgetter(neighbour.op)(torch.ops)
+        value = as_tuple(op(**named, **{neighbour.through: value}))[0]
+    return value
 
 
 def element_of(dtype: torch.dtype) -> Element | str:

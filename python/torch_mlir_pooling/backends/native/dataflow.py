@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -14,16 +15,47 @@ _aten = torch.ops.aten
 # These match ATen's ops and the functions that Dynamo records, but not `quantized_decomposed`.
 _QUANTIZES = re.compile(r"(^aten\.|^|method )(quantize_per_|_make_per_\w+_quantized_tensor)")
 _UNQUANTIZES = re.compile(r"dequantize|int_repr|size")
+# Each of these returns memory of its own. A schema cannot tell: dropout's hides an alias.
+_ALLOCATING = re.compile(
+    r"aten\.(conv(olution|(_transpose)?\dd)|\w*(batch|group|instance)_norm\w*|add|sub|mul|cat|addmm)"
+    r"\.(default|Tensor|padding|input)"
+)
+_NORMALIZATIONS = (_aten.batch_norm.default, _aten.instance_norm.default)
 
 
-def writes_between(first: Node, last: Node) -> bool:
+def writes_between(first: Node, last: Node, others_than: Container[Node]) -> bool:
     """Whether an op that runs after `first` and before `last` may write to any tensor."""
-    node = first.next
+    node = first
     while node is not last:
-        if _is_opaque(node) or any(is_write for _, is_write in aliased_operands(node)):
+        if node not in others_than and _may_write(node):
             return True
         node = node.next
     return False
+
+
+def _may_write(node: Node) -> bool:
+    # Their schemas do not say that these update their running statistics.
+    is_training = node.target in _NORMALIZATIONS and bool(node.args[5])
+    return is_training or _is_opaque(node) or is_in_place(node)
+
+
+def is_in_place(node: Node) -> bool:
+    return any(is_write for _, is_write in aliased_operands(node))
+
+
+def is_private(value: Node) -> bool:
+    """Whether a value has one reader, and its memory can be reached in no other way."""
+    while len(value.users) == 1 and is_in_place(value) and isinstance(value.args[0], Node):
+        value = value.args[0]
+    if value.target is not operator.getitem:
+        return len(value.users) == 1 and _allocates(value)
+    maker = value.all_input_nodes[0]
+    readers = [reader for part in maker.users if part.args == value.args for reader in part.users]
+    return len(readers) == 1 and _allocates(maker)
+
+
+def _allocates(node: Node) -> bool:
+    return bool(_ALLOCATING.fullmatch(str(node.target)))
 
 
 def quantized_values(graph: Graph) -> set[Node]:

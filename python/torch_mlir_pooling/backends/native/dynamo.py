@@ -40,8 +40,8 @@ def backend(
         )
 
     def compile_aten(module: GraphModule, inputs: Sequence[Any]) -> Any:
-        relu_in_place(module.graph)
         on_report(replace_pooling_as_traced(module))
+        relu_in_place(module)
         return internals.make_boxed_func(module.forward)
 
     compiler = internals.aot_autograd(fw_compiler=compile_aten, keep_inference_input_mutations=True)

@@ -1,21 +1,12 @@
 """Two things that eager PyTorch does and that tracing loses, put back into a graph."""
 
-import operator
-
 import torch
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule
 
+from .dataflow import is_private
 from .graph import graph_modules
 
 _aten = torch.ops.aten
-# Each of these returns memory of its own, which no other tensor shares.
-_ALLOCATING = (
-    _aten.convolution.default,
-    _aten._native_batch_norm_legit_no_training.default,
-    _aten._native_batch_norm_legit_functional.default,
-    _aten.add.Tensor,
-    _aten.addmm.default,
-)
 
 
 def contiguous_after_max_pool1d(root: GraphModule) -> None:
@@ -34,16 +25,9 @@ def contiguous_after_max_pool1d(root: GraphModule) -> None:
                     module.recompile()
 
 
-def relu_in_place(graph: Graph) -> None:
+def relu_in_place(module: GraphModule) -> None:
     """Tracing gives each ReLU a new result. Let it overwrite an input that nothing else reads."""
-    for node in graph.find_nodes(op="call_function", target=_aten.relu.default):
-        if _is_private(node.all_input_nodes[0]):
+    for node in module.graph.find_nodes(op="call_function", target=_aten.relu.default):
+        if is_private(node.all_input_nodes[0]):
             node.target = _aten.relu_.default
-
-
-def _is_private(value: Node) -> bool:
-    if value.target is not operator.getitem:
-        return len(value.users) == 1 and value.target in _ALLOCATING
-    maker = value.all_input_nodes[0]
-    readers = [reader for part in maker.users if part.args == value.args for reader in part.users]
-    return len(readers) == 1 and maker.target in _ALLOCATING
+    module.recompile()

@@ -1,19 +1,17 @@
 """Reading the pooling nodes of an FX graph as the plain calls that the Torch frontend takes."""
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.fx import Node
 
 from ...errors import UnsupportedPoolingError
-from ...ops.frontends import aten, quantization
+from ...ops.frontends import aten
 from ...ops.frontends.call import Opaque, TensorSpec
-from ...ops.pooling import Quantized
 from ...ops.sizes import symbol
 from .calls import Call, as_tuple, element_of
-from .dataflow import writes_between
 from .torch_internals import autocasts_to_float32, schema_of
 
 
@@ -24,10 +22,12 @@ class GraphCall:
     call: Call
     values: tuple[Node, ...]
     results: tuple[tuple[Node, ...], ...]
-    fused: tuple[Node, ...] = ()
+    # The neighbours' nodes, in the order in which they run.
+    before: tuple[Node, ...] = ()
+    after: tuple[Node, ...] = ()
 
 
-def _bound_arguments(node: Node) -> list[Any]:
+def bound_arguments(node: Node) -> list[Any]:
     parameters = schema_of(node.target).arguments
     defaults = [node.kwargs.get(p.name, p.default_value) for p in parameters[len(node.args) :]]
     # A schema lets one integer stand for a list of fixed length.
@@ -37,8 +37,8 @@ def _bound_arguments(node: Node) -> list[Any]:
     ]
 
 
-def read_call(node: Node, name: str) -> GraphCall:
-    """Read a pooling node. Raises if the op is invalid or unsupported."""
+def read_call(node: Node, name: str, source: Node | None = None) -> GraphCall:
+    """Read a pooling node, perhaps as if it had another `source`. Raises if it cannot be read."""
     values: list[Node] = []
     # Dimensions that the tracer proved equal share a symbol.
     symbols: dict[Any, Any] = {}
@@ -67,13 +67,14 @@ def read_call(node: Node, name: str) -> GraphCall:
         return TensorSpec(shape, element_of(_dtype_in_op(node, name, example)))
 
     arguments, tensors = [], []
-    for position, argument in enumerate(_bound_arguments(node)):
+    first, *rest = bound_arguments(node)
+    for position, argument in enumerate([source or first, *rest]):
         arguments.append(plain(argument))
         if isinstance(arguments[-1], TensorSpec):
             tensors.append((position, len(values) - 1))
     results = _result_nodes(node, aten.OPS[name][0].results)
     call = Call(name, tuple(arguments), tuple(tensors), indices=len(results) == 2)
-    return _with_quantization(node, GraphCall(call, tuple(values), results))
+    return GraphCall(call, tuple(values), results)
 
 
 def _dtype_in_op(node: Node, name: str, argument: torch.Tensor) -> torch.dtype:
@@ -90,30 +91,3 @@ def _result_nodes(node: Node, count: int) -> tuple[tuple[Node, ...], ...]:
         raise UnsupportedPoolingError("its results are used as a tuple")
     values, indices = (tuple(u for u in node.users if u.args[1] == n and u.users) for n in (0, 1))
     return (values, indices) if indices else (values,)
-
-
-def _parameters(node: Node, name: str) -> Quantized | None:
-    if str(node.target) != f"quantized_decomposed.{name}_per_tensor.default":
-        return None
-    _, scale, zero_point, lowest, highest, dtype, *_ = _bound_arguments(node)
-    limits = (lowest, highest)
-    return quantization.quantized(element_of(dtype), scale, zero_point, limits, by_reciprocal=True)
-
-
-def _with_quantization(node: Node, found: GraphCall) -> GraphCall:
-    pooling = found.call.describe().pooling
-    readers = [user for result in found.results[0] for user in result.users]
-    if len(readers) != 1:
-        return found
-    dequantize, quantize = found.values[0], readers[0]
-    source, result = _parameters(dequantize, "dequantize"), _parameters(quantize, "quantize")
-    fused = quantization.fuse(pooling, source, result)
-    # The fused op reads the stored integers later than the dequantization did.
-    if fused is None or writes_between(dequantize, node):
-        return found
-    return GraphCall(
-        replace(found.call, requantization=fused.requantization),
-        (dequantize.all_input_nodes[0], *found.values[1:]),
-        ((quantize,),),
-        (dequantize, quantize),
-    )

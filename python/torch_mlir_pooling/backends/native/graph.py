@@ -17,6 +17,7 @@ from ...planner.kernels.choice import check_strategy
 from ...report import Entry, Report, entry_for
 from .dataflow import allow_any_layout, is_only_returned, quantized_values
 from .fx_calls import GraphCall, read_call
+from .fx_neighbours import with_neighbours
 from .launch import kernel_of
 from .layouts import layout_for
 from .op import NativeOp
@@ -71,6 +72,7 @@ class _Rewrite:
         full_name, location = f"torch.aten.{name}", location_of(node)
         try:
             found = read_call(node, name)
+            found = found if is_quantized else with_neighbours(node, found)
         except (InvalidPoolingError, UnsupportedPoolingError) as refusal:
             if self.strict:
                 raise type(refusal)(f"{location}: error: {refusal.about(full_name)}") from None
@@ -82,13 +84,16 @@ class _Rewrite:
         layout = layout_for(name, pooling, example, keeps_format)
         kernel, _ = kernel_of(pooling, layout, self.strategy)
         op = NativeOp(found.call, location, self.strategy, keeps_format)
-        with node.graph.inserting_before(node):
+        # What a later neighbour reads may be defined only after the pooling.
+        place = found.after[-1] if found.after and not found.call.indices else node
+        with node.graph.inserting_before(place):
             _rewire(found, self.insert(node.graph, op, found.values))
-        _erase_unused(node, *found.fused[:1])
+        _erase_unused(node, *reversed(found.before))
         if is_quantized:
             # The op stays ours, since it finds the ATen op that takes such a tensor.
             return Entry(full_name, location, None, "its input is a quantized tensor")
-        fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in found.fused]
+        others = (*reversed(found.before), *found.after)
+        fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in others]
         plan = kernel.plan
         return entry_for(full_name, location, pooling, plan.name, plan.reason, fused, self.strategy)
 
@@ -117,5 +122,5 @@ def _erase_unused(pooling: Node, *feeders: Node) -> None:
 
     erase(pooling)
     for feeder in feeders:
-        if not feeder.users:
+        if not any(user.users or user.target is not operator.getitem for user in feeder.users):
             erase(feeder)

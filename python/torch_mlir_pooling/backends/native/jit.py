@@ -45,15 +45,16 @@ class Kernel:
 
     def bind(self, sizes: Sequence[Any]) -> runtime.Launch:
         """A launch for these values of the problem's symbols."""
-        problem, work = substitute((self.plan.problem, self.plan.work), dict(enumerate(sizes)))
+        needs = self.plan.problem, self.plan.useful_shares, self.plan.scratch_bytes
+        problem, shares, scratch_bytes = substitute(needs, dict(enumerate(sizes)))
         results: Any = product(problem.pooling.result_shape) * problem.channels
         written = [0] * len(self.plan.operands)
         written += [results * element.bits // 8 for element in self.plan.results]
         launch = runtime.Launch(
             self.address,
             _integers(sizes),
-            work.useful_shares,
-            work.scratch_bytes,
+            shares,
+            scratch_bytes,
             len(written),
             _integers(written),
         )

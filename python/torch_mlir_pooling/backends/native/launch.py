@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import torch
 
 from ...errors import ExecutionError
+from ...ops.epilogue import operands_of
 from ...ops.pooling import Pooling
 from ...ops.sizes import Size, substitute
 from ...planner.kernels.problem import canonical
@@ -60,12 +61,12 @@ def bind(
     kernel, sizes = kernel_of(call.describe().pooling, layout, strategy)
     launch = kernel.bind(substitute(sizes, known))
     source_slot, *other_slots = (dict(call.tensors)[position] for position in match.operands)
-    read_source = _reader(values, source_slot, layout.in_kernel, layout.channels, context)
+    readers = [_reader(values, source_slot, layout.in_kernel, layout.channels, context)]
     # Indices lie like the values that they go with, and fractional samples have no layout.
     others_last = layout.in_kernel and pooling.is_backward
-    read_other = None
-    if other_slots:
-        read_other = _reader(values, other_slots[0], others_last, layout.channels, context)
+    readers += [_reader(values, n, others_last, layout.channels, context) for n in other_slots]
+    for operand in operands_of(pooling.prologue + pooling.epilogue):
+        readers.append(_vector_reader(values, operand.number, pooling.batch[1], context))
 
     shape: Any = pooling.result_shape
     strides = dense_strides(shape, layout.in_kernel, layout.channels)
@@ -80,9 +81,9 @@ def bind(
 
     # Python's overhead is most of a small call, so all that can be settled is settled above.
     def run(values: Sequence[Any]) -> Sequence[torch.Tensor]:
-        source, other = read_source(values), read_other and read_other(values)
+        operands = [read(values) for read in readers]
         results = (new_result(), new_indices[0]()) if new_indices else (new_result(),)
-        tensors = (source, *results) if other is None else (source, other, *results)
+        tensors = (*operands, *results)
         packed = pack(ctypes.addressof(launch), threads(), *map(torch.Tensor.data_ptr, tensors))
         if is_profiling():
             with torch.profiler.record_function(event):
@@ -90,7 +91,7 @@ def bind(
         else:
             status = start(packed)
         if status:
-            raise _failure(status, pooling, other, context)
+            raise _failure(status, pooling, operands[-1], context)
         if must_rearrange:
             return tuple(_copy(result, wanted_strides) for result in results)
         return results
@@ -120,6 +121,16 @@ def _reader(
         return tensor if is_dense else _copy(tensor, dense)
 
     return read
+
+
+def _vector_reader(
+    values: Sequence[Any], slot: int, channels: Any, context: str
+) -> Callable[[Sequence[Any]], torch.Tensor]:
+    """Like `_reader`, for a value for each channel. A lone value stands for all of them."""
+    read = _reader(values, slot, False, 0, context)
+    if values[slot].numel() == channels:
+        return read
+    return lambda values: read(values).reshape(1).repeat(channels)
 
 
 def _allocator(

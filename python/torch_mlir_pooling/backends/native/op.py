@@ -6,9 +6,8 @@ from typing import Any
 import torch
 
 from ...errors import ExecutionError, InvalidPoolingError, UnsupportedPoolingError
-from ...ops.pooling import Quantized
 from .admission import admit, needs_gradient, plain_key, resolved
-from .calls import Call, as_tuple, aten_op, dtype_of
+from .calls import Call, as_tuple, aten_op, run_neighbours, spec_of
 from .fallbacks import Declined, note_fallback
 from .launch import Runner, Runners, bind
 from .operators import pool
@@ -39,17 +38,15 @@ class NativeOp:
         try:
             key = plain_key(values)
             if key is None:
-                return self._run_unusual(values)
+                return self._run_apart(values) if self.call.is_fused else self._run_unusual(values)
             return (self._runners.get(key) or self._bind(key, values))(values)
         except Declined as reason:
             note_fallback(f"torch.aten.{self.call.name}", reason, self.location)
-        return self._run_in_pytorch(values)
+        return self._run_in_pytorch(self.call.aten_arguments(values))
 
     def _run_unusual(self, values: Sequence[Any]) -> Sequence[torch.Tensor]:
         values = admit(self.call.name, values)
         if is_under_vmap() or needs_gradient(values):
-            if self.call.requantization:
-                raise Declined("a pool that is fused with quantization cannot run under vmap")
             arguments = self.call.aten_arguments(values)
             return pool(self.call.name, *arguments, indices=self.call.indices)
         with without_dispatch_modes():
@@ -58,30 +55,38 @@ class NativeOp:
 
     def _bind(self, key: Any, values: Sequence[Any]) -> Runner:
         context = f"'torch.aten.{self.call.name}' at {self.location}"
-        fused = self.call.requantization
-        if fused and values[0].dtype != dtype_of(fused.source.element):
-            raise Declined(f"the input has {values[0].dtype}, but was traced as quantized")
+        if self.call.is_fused and not self._has_traced_types(values):
+            return self._runners.remember(key, self._run_apart)
         try:
             call = self.call.fitted_to(values)
             runner = bind(call, values, context, self.strategy, self.keeps_format)
         except InvalidPoolingError as error:
             raise ExecutionError(f"{context}: {error}") from None
         except UnsupportedPoolingError as error:
-            raise Declined(str(error)) from None
+            if not self.call.is_fused:
+                raise Declined(str(error)) from None
+            runner = self._run_apart
         return self._runners.remember(key, runner)
 
-    def _run_in_pytorch(self, values: Sequence[Any]) -> Sequence[torch.Tensor]:
+    def _has_traced_types(self, values: Sequence[Any]) -> bool:
+        traced: Any = self.call.arguments[0]
+        source = spec_of(values[0])
+        is_alike = source.element is traced.element and len(source.shape) == len(traced.shape)
+        return is_alike and all(spec_of(values[g.slot]) == g.spec for g in self.call.given)
+
+    def _run_apart(self, values: Sequence[Any]) -> Sequence[torch.Tensor]:
+        """For tensors that the fused kernel does not take, PyTorch runs the neighbours."""
+        call = self.call
+        source, *rest = call.aten_arguments(values)
+        arguments = [run_neighbours(call.before, source, values), *rest]
+        try:
+            pooled, *indices = pool(call.name, *arguments, indices=call.indices)
+        except Declined as reason:
+            note_fallback(f"torch.aten.{call.name}", reason, self.location)
+            pooled, *indices = self._run_in_pytorch(arguments)
+        return run_neighbours(call.after, pooled, values), *indices
+
+    def _run_in_pytorch(self, arguments: Sequence[Any]) -> Sequence[torch.Tensor]:
         # Tracing adds indices to a max, which PyTorch cannot compute for every kind of tensor.
         name = self.call.name if self.call.indices else self.call.name.removesuffix("_with_indices")
-        op, fused = aten_op(name), self.call.requantization
-        source, *rest = self.call.aten_arguments(values)
-        if fused is None:
-            return as_tuple(op(source, *rest))
-        decomposed = torch.ops.quantized_decomposed
-        source = decomposed.dequantize_per_tensor(source, *_parameters(fused.source))
-        pooled = as_tuple(op(source, *rest))[0]
-        return (decomposed.quantize_per_tensor(pooled, *_parameters(fused.result)),)
-
-
-def _parameters(stored: Quantized) -> tuple[Any, ...]:
-    return stored.scale, stored.zero_point, stored.lowest, stored.highest, dtype_of(stored.element)
+        return as_tuple(aten_op(name)(*arguments))

@@ -35,6 +35,7 @@ is_zero_tensor: Callable[[torch.Tensor], bool] = _internal("Tensor._is_zerotenso
 is_batched: Callable[[torch.Tensor], bool] = _internal("_C._functorch.is_batchedtensor")
 unbatched: Callable[[torch.Tensor], torch.Tensor] = _internal("_C._functorch.get_unwrapped")
 HigherOrderOperator: type = _internal("_ops.HigherOrderOperator")
+OpOverload: type = _internal("_ops.OpOverload")
 schema_of: Callable[[Any], Any] = operator.attrgetter("_schema")
 
 

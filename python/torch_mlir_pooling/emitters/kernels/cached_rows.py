@@ -13,7 +13,7 @@ from ..control import State, repeat, update_if
 from ..indexing import let
 from .blocks import sharing_windows
 from .chunks import Chunk, ChunkedRows
-from .invocation import Invocation, Loads
+from .invocation import Invocation, Loads, Windows
 from .memory import Buffer
 from .registers import Registers, joined
 
@@ -73,7 +73,9 @@ class ChannelsLastRows:
 
         def column(at: Size) -> State:
             def read(position: Shape, offset: Size) -> State:
-                return reducer.lift((call.source + offset).load(width), (*position, at))
+                return reducer.lift(
+                    call.load(call.source + offset, width, cached.plane, channel), (*position, at)
+                )
 
             loads = Loads(cached.plane, (at,), width, width, skipped=channel)
             inside = all_of(at >= 0, at < axis.length)
@@ -95,9 +97,8 @@ class ChannelsLastRows:
 
         def piece(column: Size) -> None:
             def store(row: Shape, registers: Registers) -> None:
-                written = call.result_offset((cached.plane, *row, column)) + channel
                 for start, state in zip(starts, registers, strict=True):
-                    call.store(written + start, call.reducer.finish(state, (*row, column)))
+                    call.store(state, Windows(cached.plane, (*row, column), channel + start))
 
             body(Piece([column * self._width + start for start in starts], store))
 

@@ -4,7 +4,7 @@ from ...ops.sizes import Shape, Size, minimum
 from ...planner.kernels.channels_last import ChannelsLastPlan
 from ..control import State, branch
 from ..indexing import let
-from .invocation import Invocation, Loads
+from .invocation import Invocation, Loads, Windows
 from .memory import cover
 
 
@@ -17,12 +17,13 @@ def emit(plan: ChannelsLastPlan, call: Invocation) -> None:
 
         def vector(channel: Size, lanes: int | None) -> None:
             def read(tap: Shape, offset: Size) -> State:
-                return reducer.lift((call.source + offset).load(lanes), tap)
+                return reducer.lift(
+                    call.load(call.source + offset, lanes, plane, start + channel), tap
+                )
 
             loads = Loads(plane, (), lanes or 0, lanes, skipped=start + channel)
             state = call.fold(reducer, call.pooling.gathering_axes, at, loads, read)
-            written = call.result_offset((plane, *at)) + start + channel
-            call.store(written, reducer.finish(state, (plane, *at)))
+            call.store(state, Windows(plane, at, start + channel))
 
         if isinstance(channels, int):
             is_full = channels % block == 0 or start + block <= channels

@@ -11,8 +11,8 @@ from ...planner.kernels.chunks import Chunking, Run
 from ..control import State, branch, repeat
 from ..indexing import as_element, let
 from ..reducers import LargestAndIndex, Reducer
-from .invocation import Invocation, Loads
-from .lanewise import counting, keep, pick
+from .invocation import Invocation, Loads, Windows
+from .lanewise import counting, keep
 from .maxima import LargestAndIndexInAnyOrder
 from .memory import Buffer
 from .registers import Registers, SideBySide, joined, shuffled
@@ -95,7 +95,9 @@ class ChunkedRows:
         def lift(source: Buffer, position: Shape, column: int) -> State:
             # Until the rows are combined, an index names only the start of its row.
             along = 0 if call.pooling.has_indices else counting(chunk.origin + column, lanes)
-            return call.reducer.lift((source + column).load(lanes), (*position, along))
+            return call.reducer.lift(
+                call.load(source + column, lanes, chunk.plane), (*position, along)
+            )
 
         loads = Loads(chunk.plane, (chunk.origin,), len(columns) * lanes, lanes)
         loaded = reducer.split(call.fold(reducer, outer, row, loads, read))
@@ -136,17 +138,13 @@ class ChunkedRows:
         call, lanes, most = self._call, self._lanes, chunk.run.results
         start, columns = chunk.number * self._chunking.block, self.result_columns(chunk)
         offset = let(call.result_offset((chunk.plane, *row, start)))
-        results = [result + offset for result in call.results]
-        finished = [
-            self._reducer.finish(state, (*row, counting(start + column, lanes)))
-            for column, state in zip(columns, registers, strict=True)
-        ]
+        results = call.results_at(offset)
 
         def into(buffers: Sequence[Buffer]) -> None:
-            for column, values in zip(columns, finished, strict=True):
-                wanted = pick(values, range(min(lanes, most - column)))
-                for buffer, value in zip(buffers, wanted, strict=True):
-                    (buffer + column).store(value)
+            for column, state in zip(columns, registers, strict=True):
+                coordinates = (*row, counting(start + column, lanes))
+                windows = Windows(chunk.plane, coordinates, count=min(lanes, most - column))
+                call.store(state, windows, [buffer + column for buffer in buffers], self._reducer)
 
         def through_staging() -> None:
             # Masked stores are slow or absent on many processors.

@@ -38,6 +38,7 @@ from . import (
     scatter,
     small_plane,
 )
+from .finishing import Finisher
 from .invocation import Invocation
 from .memory import Buffer
 
@@ -78,17 +79,24 @@ def generate(plan: Kernel) -> ir.Module:
 def _emit_pooling(
     plan: KernelPlan, arguments: convention.Arguments, buffers: Sequence[Buffer], status: Buffer
 ) -> None:
+    problem, pooling = plan.problem, plan.problem.pooling
+    operands, results = buffers[: len(plan.operands)], buffers[len(plan.operands) :]
+    read_by_steps = operands[pooling.operand_count :]
+    finisher = Finisher(pooling.epilogue, read_by_steps, problem.features, pooling.prologue)
+    scratch = Buffer(arguments.scratch, Element.F32)
+    tables = {operand: scratch + n * plan.table_room for n, operand in enumerate(plan.tables)}
+    finisher.tabulate(tables, plan.load_plan.lanes)
+
     def emit(chosen: KernelPlan) -> None:
-        operands, results = buffers[: len(plan.operands)], buffers[len(plan.operands) :]
         call = Invocation(
-            chosen.problem.pooling,
-            chosen.problem.channels,
+            problem,
             chosen.work,
             chosen.load_plan,
             operands[0],
-            operands[-1],
+            operands[pooling.operand_count - 1],
             results,
-            arguments.scratch,
+            finisher,
+            (scratch + len(tables) * plan.table_room).pointer,
             status,
             *arguments.units(chosen.work.units),
         )

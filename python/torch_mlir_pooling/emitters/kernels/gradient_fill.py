@@ -2,10 +2,12 @@
 
 from ...ops.sizes import Shape, Size, all_of, maximum
 from ...planner.kernels.gradient_fill import GradientFillPlan
+from ..arithmetic import splat
 from ..control import State, branch, fold, repeat
 from ..indexing import let
 from . import scalar
-from .invocation import Invocation, Loads
+from .invocation import Invocation, Loads, Windows
+from .memory import cover
 
 
 def emit(plan: GradientFillPlan, call: Invocation) -> None:
@@ -13,7 +15,8 @@ def emit(plan: GradientFillPlan, call: Invocation) -> None:
     outer = call.pooling.gathering_axes[:-1]
 
     def fill_row(plane: Size, row: Shape) -> None:
-        result = call.results[0] + call.result_offset((plane, *row, 0))
+        def store(quotient: State, at: Size, lanes: int | None) -> None:
+            call.store([splat(quotient[0], lanes)], Windows(plane, (*row, at)))
 
         def window(output: Size, previous: State) -> State:
             def read(position: Shape, offset: Size) -> State:
@@ -21,11 +24,10 @@ def emit(plan: GradientFillPlan, call: Invocation) -> None:
 
             quotient = call.fold(reducer, outer, row, Loads(plane, (output,), 0, None), read)
             first, count = map(let, axis.taps(output))
-            (result + first).fill(count, reducer.finish(quotient, ())[0], [call.lanes])
+            cover(count, [call.lanes], lambda at, lanes: store(quotient, first + at, lanes))
             if axis.outputs != 1:
                 overlaps = all_of(output > 0, first < sum(axis.taps(maximum(output - 1, 0))))
-                (both,) = reducer.finish(reducer.combine(previous, quotient), ())
-                branch(overlaps, lambda: (result + first).store(both))
+                branch(overlaps, lambda: store(reducer.combine(previous, quotient), first, None))
             return quotient
 
         def in_stretches() -> None:

@@ -11,11 +11,14 @@ from ...ops.axes import Axis
 from ...ops.pooling import Pooling
 from ...ops.sizes import Shape, Size, all_of, ceil_div, flatten, maximum, minimum, product
 from ...planner.kernels.plan import LoadPlan, Work
+from ...planner.kernels.problem import Problem
 from ..control import State, branch, repeat, update_if
 from ..indexing import let
 from ..ordered_bits import exact_reducer
 from ..reducers import Reducer, reducer_for
 from ..window_loops import fold_unrolled, fold_window
+from .finishing import Finisher, Place
+from .lanewise import pick
 from .memory import Buffer, rarely
 
 
@@ -34,20 +37,41 @@ class Loads:
 
 
 @dataclass(frozen=True)
+class Windows:
+    """What the lanes of a state are: channels from `channel` on, or else windows of one plane.
+
+    Only the first `count` lanes are wanted, if there is a count.
+    """
+
+    plane: Size
+    coordinates: Shape
+    channel: Size = 0
+    count: int | None = None
+
+
+@dataclass(frozen=True)
 class Invocation:
     """One call of a kernel, seen from inside. Its units of work are `range(first, last)`."""
 
-    pooling: Pooling
-    channels: Size
+    problem: Problem
     work: Work
     load_plan: LoadPlan
     source: Buffer
     second_operand: Buffer
     results: Sequence[Buffer]
+    finisher: Finisher
     scratch: ir.Value
     status: Buffer
     first: Size
     last: Size
+
+    @property
+    def pooling(self) -> Pooling:
+        return self.problem.pooling
+
+    @property
+    def channels(self) -> Size:
+        return self.problem.channels
 
     @property
     def lanes(self) -> int:
@@ -72,9 +96,34 @@ class Invocation:
         units = self.last - plane * work.units_per_plane
         return plane * size + minimum(units * work.unit_results, size)
 
-    def store(self, offset: Size, values: State) -> None:
-        for result, value in zip(self.results, values, strict=True):
-            (result + offset).store(value)
+    def results_at(self, offset: Size) -> list[Buffer]:
+        return [result + offset for result in self.results]
+
+    def load(self, source: Buffer, lanes: int | None, plane: Size, channel: Size = 0) -> ir.Value:
+        """Taps of one plane, as the reducer takes them."""
+        return self.finisher.load(source, self._place(plane, channel), lanes)
+
+    def store(
+        self,
+        state: State,
+        windows: Windows,
+        into: Sequence[Buffer] = (),
+        reducer: Reducer | None = None,
+    ) -> None:
+        """Finish the windows and store their results, in their own place or else `into` another."""
+        plane, channel, count = windows.plane, windows.channel, windows.count
+        into = into or self.results_at(self.result_offset((plane, *windows.coordinates)) + channel)
+        value, *indices = (reducer or self.reducer).reduced(state, (plane, *windows.coordinates))
+        self.finisher.store(value, self._place(plane, channel), into[0], count)
+        if indices:
+            into[1].store((indices if count is None else pick(indices, range(count)))[0])
+
+    def _place(self, plane: Size, channel: Size) -> Place:
+        problem = self.problem
+        if problem.planes_per_feature is None:
+            return Place(0, 0, channel)
+        feature = plane // problem.planes_per_feature % problem.features
+        return Place(0, 0, feature, along_channels=False)
 
     def prefetch(self, offset: Size, count: int) -> None:
         """Ask for what later windows will read, when `count` elements at `offset` are read."""

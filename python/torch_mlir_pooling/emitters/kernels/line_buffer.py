@@ -11,7 +11,7 @@ from ...ops.sizes import Shape, Size, ceil_div, maximum, minimum
 from ...planner.kernels.line_buffer import Group, LineBufferPlan, SeparateWindows, SharedGroups
 from ..control import repeat
 from ..indexing import as_element, as_size, let
-from .invocation import Invocation
+from .invocation import Invocation, Windows
 from .lanewise import combine_all, combine_neighbours, counting, keep, pick
 from .line import Line, Segment
 from .memory import Buffer, cover
@@ -57,8 +57,7 @@ def _pool_in_groups(line: Line, method: SharedGroups, segment: Segment) -> None:
 
         def vector(channel: Size, width: int | None) -> None:
             value = combined(method.window, number * method.stride * channels + channel, width)
-            written = call.result_offset((segment.plane, *point)) + channel
-            call.store(written, reducer.finish([value], point))
+            call.store([value], Windows(segment.plane, point, channel))
 
         cover(channels, (step, lanes), vector)
 

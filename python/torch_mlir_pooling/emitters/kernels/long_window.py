@@ -10,7 +10,7 @@ from ..arithmetic import constant, convert, lanes_of, type_of
 from ..control import State, fold
 from ..indexing import let
 from ..window_loops import fold_in_blocks, fold_window
-from .invocation import Invocation, Loads
+from .invocation import Invocation, Loads, Windows
 from .lanewise import across, counting, keep, narrow
 
 
@@ -75,7 +75,8 @@ def emit(plan: LongWindowPlan, call: Invocation) -> None:
             def visit(number: Size, state: State) -> State:
                 offset = call.source_offset((plane, *position, first + number * bulk))
                 call.prefetch(offset, bulk)
-                return reducer.combine(state, way.lift((call.source + offset).load(bulk), True))
+                values = call.load(call.source + offset, bulk, plane)
+                return reducer.combine(state, way.lift(values, True))
 
             most, identity = axis.most_taps, reducer.identity(way.state_lanes(bulk))
             return fold_in_blocks(reducer, bulk_loads, most and most // bulk, identity, visit)
@@ -88,7 +89,7 @@ def emit(plan: LongWindowPlan, call: Invocation) -> None:
                 # Behind a load of the bulk, there is always room to reach back.
                 has_room = provably(bulk_loads >= 1)
                 source = call.source + offset if has_room else guarded_source(offset)
-                return way.lift(source.load(tail), fresh)
+                return way.lift(call.load(source, tail, plane), fresh)
 
             loads = Loads(plane, (first + count - done - tail,), tail, way.state_lanes(tail))
             part = call.fold(reducer, outer, row, loads, read)
@@ -100,6 +101,6 @@ def emit(plan: LongWindowPlan, call: Invocation) -> None:
                 fold_window(reducer, outer, row, bulk_of_row, way.state_lanes(bulk))
             )
         (value,) = fold(0, rest if bulk else 1, state, with_tail, tail)
-        call.store(call.result_offset((plane, *point)), reducer.finish([way.scalar(value)], point))
+        call.store([way.scalar(value)], Windows(plane, point))
 
     call.each(window)

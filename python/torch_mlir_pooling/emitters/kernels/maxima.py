@@ -44,7 +44,7 @@ class LargestAndIndexInAnyOrder(Reducer):
         wins = arith.ori(greater(later[0], earlier[0], self.accumulators[0]), tie_won)
         return [arith.select(wins, new, old) for new, old in zip(later, earlier, strict=True)]
 
-    def finish(self, state: State, point: Sequence[Size]) -> State:
+    def reduced(self, state: State, point: Sequence[Size]) -> State:
         (value, index), (value_kind, index_kind) = state, self.accumulators
         if self.pooling.element.is_float:
             lanes = lanes_of(value)

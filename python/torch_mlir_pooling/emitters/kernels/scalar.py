@@ -5,7 +5,7 @@ from ...planner.kernels.scalar import ScalarPlan
 from ..control import State
 from ..ordered_bits import exact_reducer
 from ..window_loops import fold_window, place_fractional
-from .invocation import Invocation
+from .invocation import Invocation, Windows
 
 
 def emit(plan: ScalarPlan, call: Invocation) -> None:
@@ -21,8 +21,7 @@ def element(call: Invocation, plane: Size, window: Shape, channel: Size) -> None
 
     def read(tap: Shape) -> State:
         source = call.source + (call.source_offset((plane, *tap)) + channel)
-        return reducer.lift(source.load(), tap)
+        return reducer.lift(call.load(source, None, plane, channel), tap)
 
     state = fold_window(reducer, pooling.gathering_axes, window, read)
-    written = call.result_offset((plane, *window)) + channel
-    call.store(written, reducer.finish(state, (plane, *window)))
+    call.store(state, Windows(plane, window, channel), reducer=reducer)

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...ops.sizes import Shape, Size
 from ...planner.kernels.small_plane import SmallPlanePlan
-from .invocation import Invocation
-from .lanewise import by_lane, pick, pieces
+from .invocation import Invocation, Windows
+from .lanewise import by_lane, pieces
 from .registers import shuffled
 
 
@@ -27,11 +27,12 @@ def emit(plan: SmallPlanePlan, call: Invocation) -> None:
         loaded = []
         for start in range(0, sources, lanes):
             source = call.source + (plane * sources + start)
-            (values,) = pieces(source.load(min(lanes, sources - start)), lanes)
+            (values,) = pieces(call.load(source, min(lanes, sources - start), plane), lanes)
             loaded.append(reducer.lift(values, coordinates(start, source_shape)))
         pooled = shuffled(loaded, plan.steps, reducer, lanes)
         for start, state in zip(range(0, results, lanes), pooled, strict=True):
-            finished = reducer.finish(state, coordinates(start, result_shape))
-            call.store(plane * results + start, pick(finished, range(min(lanes, results - start))))
+            count = min(lanes, results - start)
+            windows = Windows(plane, coordinates(start, result_shape), count=count)
+            call.store(state, windows, call.results_at(plane * results + start))
 
     call.each(whole_plane)

@@ -1,11 +1,12 @@
 """When dequantize, pool, quantize may run on the stored integers."""
 
 import math
-from dataclasses import replace
 
 from ...errors import UnsupportedPoolingError
 from ..elements import Element
-from ..pooling import Average, Max, Pooling, Quantized, Requantization
+from ..epilogue import Quantize, Quantized
+from ..fusing import on_stored
+from ..pooling import Pooling
 
 STORED = (Element.I8, Element.U8)
 
@@ -36,11 +37,7 @@ def fuse(pooling: Pooling, source: Quantized | None, result: Quantized | None) -
     """The pooling on stored integers, or None where that would change the answer."""
     if source is None or result is None or pooling.element is not Element.F32:
         return None
-    # A window of padding alone holds -inf, which no stored integer stands for.
-    plain_max = pooling.operation == Max() and not any(axis.may_be_empty for axis in pooling.axes)
-    if pooling.is_fractional or not (plain_max or isinstance(pooling.operation, Average)):
-        return None
-    return replace(pooling, element=source.element, requantization=Requantization(source, result))
+    return on_stored(pooling, source, (Quantize(result),))
 
 
 def average_of_stored(pooling: Pooling, element: Element, zero_point: object) -> Pooling:

@@ -67,7 +67,7 @@ def read_onnx(op: ir.Operation, indices: bool) -> Group[Pooling]:
     for number, ordered in enumerate(results):
         if unknown := _unknown_type(ordered.value, needs_rank=True):
             raise UnsupportedPoolingError(f"result {number} {unknown.reason}")
-    if name.startswith("QLinear") and match.pooling.requantization is None:
+    if name.startswith("QLinear") and match.pooling.element.is_float:
         operands = (replace(operands[0], scaling=_scaling(op, 1)),)
         results = (replace(results[0], scaling=_scaling(op, 3)),)
     return Group(op, match.pooling, match.rules, operands, operands, results)

@@ -11,12 +11,14 @@ from ..groups import Group
 from ..mlir.torch_values import producer
 from ..permutes import fold_permutes
 from .dequantization import fold_quantization, fold_quantized_types
+from .fusion import fold_steps
 
 
 class Widener:
     """Takes the pooling ops of a module in program order."""
 
-    def __init__(self) -> None:
+    def __init__(self, folds_steps: bool) -> None:
+        self._folds_steps = folds_steps
         # For the indices that an op computes, the windows that they lie in.
         self._windows: dict[ir.Value, tuple[Axis, ...]] = {}
 
@@ -27,10 +29,12 @@ class Widener:
         if pooling.operation == Scatter() and self._has_own_indices(group):
             pooling = replace(pooling, operation=Scatter(within_windows=True))
             group = replace(group, description=pooling)
+        stepped = fold_steps(group, unfoldable) if self._folds_steps else group
         # Permutes may stand on either side of each kind of quantization op.
         for fold in (fold_quantization, fold_quantized_types):
             group = fold(fold_permutes(group, unfoldable), unfoldable)
-        return fold_permutes(group, unfoldable)
+        both = fold_permutes(group, unfoldable), fold_permutes(stepped, unfoldable)
+        return max(both, key=lambda widened: len(widened.before + widened.after))
 
     def _has_own_indices(self, gradient: Group[Pooling]) -> bool:
         """Whether a forward op with the same windows, none of them empty, made the indices."""

@@ -27,7 +27,7 @@ class LongWindowPlan(KernelPlan):
             return None
         most, bulk, tail = axis.most_taps, context.lanes * tuning.accumulators, context.lanes
         is_long = axis.covers or (most or 0) > tuning.byte_sum_lanes[1] // 2
-        sums_bytes = bool(pooling.requantization and pooling.average and is_long)
+        sums_bytes = pooling.zero_point is not None and is_long
         if sums_bytes:
             bulk, tail = tuning.byte_sum_lanes
         if most is not None and most <= bulk:

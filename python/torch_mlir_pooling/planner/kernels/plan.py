@@ -9,11 +9,13 @@ from typing import ClassVar, Self
 
 from ...ops.axes import Axis
 from ...ops.elements import Element
+from ...ops.epilogue import Operand, operands_of, terms_of
 from ...ops.pooling import Max, Pooling, Scatter, most_taps
 from ...ops.sizes import (
     Condition,
     Shape,
     Size,
+    ceil_div,
     equal,
     maximum,
     minimum,
@@ -88,10 +90,22 @@ class KernelPlan(ABC):
 
     @property
     def operands(self) -> tuple[Element, ...]:
-        """The source, and then the indices of a scatter or the samples of fractional windows."""
+        """The source, a scatter's indices or fractional samples, and then what the steps read."""
         pooling = self.problem.pooling
         second = pooling.element if pooling.is_fractional else Element.I64
-        return (pooling.element, second)[: pooling.operand_count]
+        read = (operand.element for operand in operands_of(pooling.prologue + pooling.epilogue))
+        return (*(pooling.source_element, second)[: pooling.operand_count], *read)
+
+    @property
+    def tables(self) -> list[Operand]:
+        """The operands with steps of their own, whose values a call first puts into its scratch."""
+        terms = terms_of(self.problem.pooling.prologue + self.problem.pooling.epilogue)
+        return list(dict.fromkeys(t for t in terms if isinstance(t, Operand) and t.steps))
+
+    @property
+    def table_room(self) -> Size:
+        """The f32 elements that each takes, in whole cache lines."""
+        return ceil_div(self.problem.features, 16) * 16
 
     @property
     def results(self) -> tuple[Element, ...]:
@@ -99,7 +113,7 @@ class KernelPlan(ABC):
 
     @property
     def scratch_bytes(self) -> Size:
-        return self.work.scratch_bytes
+        return len(self.tables) * self.table_room * 4 + self.work.scratch_bytes
 
     @property
     def useful_shares(self) -> Size:
@@ -158,8 +172,10 @@ class PlanningContext:
 
     @property
     def divisors_fit_lanes(self) -> Condition:
-        """Whether 32 bits a lane can work out the divisors of neighbouring windows of a row."""
+        """Whether 32 bits a lane can work out the divisors and borders of a row's windows."""
         row, average = self.pooling.axes[-1], self.pooling.average
+        if self.channels == 1 and self.pooling.filler is not None:
+            return row.largest_number < LANE_LIMIT
         if self.channels != 1 or average is None or average.divisor is not None:
             return True
         if isinstance(row.counted(symbol("any window"), average.count_padding), int):
@@ -186,7 +202,7 @@ class PlanningContext:
     def load_plan(self, folded: Sequence[Axis]) -> LoadPlan:
         """For a kernel that combines a vector from each tap of the `folded` axes."""
         tuning, axes = self.tuning, self.pooling.gathering_axes
-        size = self.pooling.element.bits // 8
+        size = self.pooling.source_element.bits // 8
         # The hardware does not look far enough ahead when several short rows are read in turn.
         ahead: Size = tuning.prefetch_bytes // size
         if self.channels != 1:

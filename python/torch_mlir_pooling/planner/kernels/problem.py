@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ...ops.axes import Axis, Indexed, whole
+from ...ops.epilogue import operands_of
 from ...ops.pooling import Pooling, Scatter
 from ...ops.sizes import Size, product, substitute, symbol, symbols_in
 
@@ -14,10 +15,14 @@ class Problem:
     """A pooling over buffers laid out as [plane, spatial axes..., channel].
 
     The one batch dimension counts planes. Symbols are numbered, and a launch supplies their values.
+    The steps' operands have a value for each of the original channels, which are the `features`.
+    Those are the `channels` too, or else each has `planes_per_feature` planes in a row.
     """
 
     pooling: Pooling
     channels: Size
+    features: Size = 1
+    planes_per_feature: Size | None = 1
 
     @property
     def symbols(self) -> int:
@@ -29,6 +34,9 @@ def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Siz
     planes = product(pooling.batch[:-1] if channels_last else pooling.batch)
     channels = pooling.batch[-1] if channels_last else 1
     axes = list(pooling.axes)
+    features = pooling.batch[-1] if operands_of(pooling.prologue + pooling.epilogue) else 1
+    has_features_last = features != 1 and channels != 1
+    slices: Size = 1
     if isinstance(pooling.operation, Scatter):
         # Only the sizes of the two planes matter to a scatter.
         axes = [Indexed(product(pooling.lengths), product(pooling.outputs))]
@@ -37,13 +45,17 @@ def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Siz
         axes = _merge_covering([axis for axis in axes if not _is_trivial(axis)] or axes[:1])
         # An index counts along every axis, so those must stay even where nothing is pooled.
         while not pooling.has_indices and len(axes) > 1 and axes[0].is_identity:
-            planes = planes * axes.pop(0).length
-        while not pooling.has_indices and len(axes) > 1 and axes[-1].is_identity:
+            slices = slices * axes.pop(0).length
+        keeps_last = pooling.has_indices or has_features_last
+        while not keeps_last and len(axes) > 1 and axes[-1].is_identity:
             channels = channels * axes.pop().length
     # The number of planes is always a symbol: no kernel gains from knowing it.
-    problem = Problem(replace(pooling, batch=(symbol(_PLANES),), axes=tuple(axes)), channels)
+    pooling = replace(pooling, batch=(symbol(_PLANES),), axes=tuple(axes))
+    problem = Problem(pooling, channels)
+    if features != 1:
+        problem = Problem(pooling, channels, features, None if has_features_last else slices)
     handles = symbols_in(problem)
-    sizes = tuple(planes if handle is _PLANES else symbol(handle) for handle in handles)
+    sizes = tuple(planes * slices if h is _PLANES else symbol(h) for h in handles)
     return substitute(problem, {handle: symbol(n) for n, handle in enumerate(handles)}), sizes
 
 

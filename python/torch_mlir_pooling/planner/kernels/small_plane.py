@@ -64,6 +64,6 @@ def _steps(axes: Sequence[Any], idempotent: bool) -> Steps:
 
 def _taps(axis: Axis, output: int, idempotent: bool) -> list[Any]:
     taps = [axis.tap(output, number) for number in range(axis.most_taps or 0)]
-    # LoadPlan a real tap twice saves blending in the identity.
+    # Reading a real tap twice saves blending in the identity.
     spare = next((position for position, real in taps if real and idempotent), None)
     return [position if real else spare for position, real in taps]
