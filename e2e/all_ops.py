@@ -154,7 +154,9 @@ def _compared(sample: _Sample, found: list, wanted: list) -> Outcome:
         found, wanted = found[:1], wanted[:1]
     try:
         for ours, theirs in zip(found, wanted, strict=True):
-            is_exact = _is_tensor(theirs) and not (theirs.is_floating_point() or theirs.is_complex())
+            is_exact = _is_tensor(theirs) and not (
+                theirs.is_floating_point() or theirs.is_complex()
+            )
             within = 0 if is_exact else 1e-4
             torch.testing.assert_close(ours, theirs, rtol=within, atol=within, equal_nan=True)
     except (AssertionError, TypeError, ValueError) as error:

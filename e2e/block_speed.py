@@ -59,7 +59,10 @@ def main() -> None:
     table = Table(["block", "channels", "Inductor, µs", "      compile", "torch.compile"], 20)
     ratios = []
     for name, (shape, model) in blocks().items():
-        for order, layout in ("first", torch.contiguous_format), ("last", CHANNELS_LAST[len(shape)]):
+        for order, layout in (
+            ("first", torch.contiguous_format),
+            ("last", CHANNELS_LAST[len(shape)]),
+        ):
             theirs, *ours = _times(model, torch.randn(shape).contiguous(memory_format=layout))
             ratios.append([theirs / time for time in ours])
             table.row(name, order, f"{theirs:.0f}", *(f"{t:.0f} ({theirs / t:.1f}x)" for t in ours))

@@ -5,7 +5,13 @@ import torch
 from .draft import Draft
 from .pool_steps import pool_pixels
 
-_ON_PIXELS = ["{0} // 3", "{0} * 3 + 7", "{0}.clamp(20, 200)", "{0} >> 1", "{0}.maximum({0}.flip(-1))"]
+_ON_PIXELS = [
+    "{0} // 3",
+    "{0} * 3 + 7",
+    "{0}.clamp(20, 200)",
+    "{0} >> 1",
+    "{0}.maximum({0}.flip(-1))",
+]
 _REDUCED = ["{} > 128", "{}.sum(-1)", "{}.amax(-2)", "{} / 255"]
 
 

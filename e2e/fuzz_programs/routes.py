@@ -59,7 +59,9 @@ def _compiled(program: Program, **options) -> Built:
     model, x, dynamic_shapes = _export_arguments(program)
     with program.example.context():
         # Verification would turn a wrong result into a refusal.
-        run = torch_mlir_pooling.compile(model, x, dynamic_shapes=dynamic_shapes, verify=False, **options)
+        run = torch_mlir_pooling.compile(
+            model, x, dynamic_shapes=dynamic_shapes, verify=False, **options
+        )
     return Built(run, model, [run.report])
 
 

@@ -71,11 +71,15 @@ def located_errors(log: str, module: ir.Module) -> list[str]:
     lines = []
     with module.context:
         for message, rest in _ERROR.findall(log[:_MOST_READ]):
-            locations = [_parsed(f"loc({text})") for text in _NAMED_PLACE.findall(message + rest)[-1:]]
+            locations = [
+                _parsed(f"loc({text})") for text in _NAMED_PLACE.findall(message + rest)[-1:]
+            ]
             if missing := re.match(r"undefined symbol: (\w+)", message):
                 name, message = f"math.{missing[1]}", f"IREE has no {missing[1]} function for f64"
                 ops = find_ops(module.operation, lambda op: op.name.startswith("math."))
-                locations = [o.location for o in ops if (o.name, str(o.result.type)) == (name, "f64")]
+                locations = [
+                    o.location for o in ops if (o.name, str(o.result.type)) == (name, "f64")
+                ]
             reason = message.partition(": %")[0][:_MOST_CHARACTERS]
             lines += [refusal_text(at, "", reason) for at in locations if op_name_in(at)]
     plain = [line[: 2 * _MOST_CHARACTERS] for line in log.splitlines() if "error:" in line]

@@ -19,8 +19,9 @@ _RULES = {
 }
 # torch-mlir leaves PyTorch's decompositions of these out of its table, but they serve better.
 _PYTORCHS = (
-*("addmv", "all", "dist", "logaddexp", "logaddexp2"),
-*("narrow_copy", "permute_copy", "unbind_copy", "view_copy"),)
+    *("addmv", "all", "dist", "logaddexp", "logaddexp2"),
+    *("narrow_copy", "permute_copy", "unbind_copy", "view_copy"),
+)
 
 
 def with_our_rules(table: Mapping[Any, Any]) -> dict[Any, Any]:

@@ -20,7 +20,9 @@ def _at_rank_one(op: Any, shaped_like: int, *args: Any, **kwargs: Any) -> Any:
     """The result has the shape of one operand, at least where that has no axis."""
     if all(arg.dim() for arg in args if isinstance(arg, Tensor)):
         return NotImplemented
-    lifted = [arg.unsqueeze(0) if isinstance(arg, Tensor) and not arg.dim() else arg for arg in args]
+    lifted = [
+        arg.unsqueeze(0) if isinstance(arg, Tensor) and not arg.dim() else arg for arg in args
+    ]
     result = op(*lifted, **kwargs)
     return result if args[shaped_like].dim() else result.sum(dtype=result.dtype)
 

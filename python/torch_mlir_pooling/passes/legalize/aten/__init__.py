@@ -2,12 +2,12 @@
 
 from ..moments import Legalizations, Moment
 from .conversions import lower_conversions
-from .operand_checks import check_operands
 from .empty_results import drop_empty_results
 from .global_pools import recognize_global_pools
 from .math_functions import mend_math_functions
 from .nan_bounds import keep_nan_in_bounds
 from .negative_pads import crop_negative_pads
+from .operand_checks import check_operands
 from .quantized_decomposed import expand_quantized_decomposed
 from .unsigned import widen_unsigned
 from .wrong_folds import prevent_wrong_folds, reveal_operands
@@ -15,8 +15,19 @@ from .wrong_folds import prevent_wrong_folds, reveal_operands
 LEGALIZATIONS: Legalizations = {
     Moment.IMPORTED: (recognize_global_pools,),
     # torch-mlir would fold and decompose unsigned ops wrongly, but those of ONNX appear only later.
-    Moment.EMITTED: (drop_empty_results, expand_quantized_decomposed, widen_unsigned, prevent_wrong_folds),
-    Moment.DECOMPOSED: (lower_conversions, widen_unsigned, crop_negative_pads, keep_nan_in_bounds, check_operands),
+    Moment.EMITTED: (
+        drop_empty_results,
+        expand_quantized_decomposed,
+        widen_unsigned,
+        prevent_wrong_folds,
+    ),
+    Moment.DECOMPOSED: (
+        lower_conversions,
+        widen_unsigned,
+        crop_negative_pads,
+        keep_nan_in_bounds,
+        check_operands,
+    ),
     Moment.LINALG: (
         reveal_operands,
         mend_math_functions,

@@ -77,7 +77,9 @@ def _circular(op: ir.Operation) -> list[ir.Value] | None:
     sine, cosine = math.copysign(math.sin(size), angle), math.cos(size)
     for period in (2.0, 4.0):
         share = arith.divf(turns, arith.constant(kind, period))
-        applies = arith.cmpf(_IS.OGE, arith.subf(share, math.floor(share)), arith.constant(kind, 0.5))
+        applies = arith.cmpf(
+            _IS.OGE, arith.subf(share, math.floor(share)), arith.constant(kind, 0.5)
+        )
         turned = (cosine, arith.negf(sine)) if period == 2 else map(arith.negf, (sine, cosine))
         sine, cosine = map(partial(arith.select, applies), turned, (sine, cosine))
     return [{"math.sin": sine, "math.cos": cosine}.get(op.name) or arith.divf(sine, cosine)]
