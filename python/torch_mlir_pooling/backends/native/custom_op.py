@@ -1,15 +1,17 @@
 """A graph's native op as an operator that Inductor can schedule and cache."""
 
-import base64
-import copyreg
+import dataclasses
 import functools
-import pickle
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Graph, Node
 
+from ...ops.elements import Element
+from ...ops.frontends.aten_neighbours import Given, Neighbour
+from ...ops.frontends.call import TensorSpec
 from ...ops.sizes import Expr
 from .calls import Call, as_tuple, aten_op, dtype_of, run_neighbours
 from .layouts import dense_strides, layout_for
@@ -21,13 +23,14 @@ _library.define(
     "pool(str op, Tensor[] tensors, SymInt[] integers) -> Tensor[]",
     tags=(torch.Tag.flexible_layout,),
 )
-# A size keeps its hash, which is another in each process.
-copyreg.pickle(Expr, lambda size: (Expr, (size.operator, *size.operands)))
+_MAKERS: dict[str, Callable[..., Any]] = {
+    maker.__name__: maker for maker in (Call, TensorSpec, Neighbour, Given, Element, Expr)
+}
 
 
 def call_as_operator(graph: Graph, op: NativeOp, values: Sequence[Node]) -> Node:
     # Another process runs this call from Inductor's cache, so the text must spell out the whole op.
-    text = base64.b64encode(pickle.dumps(op)).decode()
+    text = json.dumps((op.call, op.location), default=_spelled_out)
     slots = _tensor_slots(op.call)
     tensors = [value for slot, value in enumerate(values) if slot in slots]
     integers = [value for slot, value in enumerate(values) if slot not in slots]
@@ -38,10 +41,25 @@ def _tensor_slots(call: Call) -> list[int]:
     return [*(slot for _, slot in call.tensors), *(given.slot for given in call.given)]
 
 
+def _spelled_out(value: Any) -> dict[str, Sequence[Any]]:
+    """An object as the name of its maker, and that maker's arguments."""
+    if isinstance(value, Expr):
+        return {"Expr": (value.operator, *value.operands)}
+    if isinstance(value, Element):
+        return {"Element": (value.value,)}
+    return {type(value).__name__: [getattr(value, f.name) for f in dataclasses.fields(value)]}
+
+
+def _made(value: Any) -> Any:
+    if isinstance(value, dict):
+        ((maker, arguments),) = value.items()
+        return _MAKERS[maker](*_made(arguments))
+    return tuple(map(_made, value)) if isinstance(value, list) else value
+
+
 @functools.lru_cache(maxsize=256)
 def _op_for(text: str) -> NativeOp:
-    op: NativeOp = pickle.loads(base64.b64decode(text))
-    return op
+    return NativeOp(*_made(json.loads(text)))
 
 
 def _in_order(call: Call, tensors: Sequence[torch.Tensor], integers: Sequence[Any]) -> list[Any]:
