@@ -1,6 +1,7 @@
 """`accelerate`: making a model's pooling modules run on the native kernels."""
 
 import functools
+import warnings
 from typing import Any, TypeVar
 
 from .errors import InputError
@@ -40,6 +41,7 @@ def accelerate(model: _Model) -> _Model:
     """Make the pooling modules of `model` use `functional`, in place, and return the model.
 
     The modules keep their classes, hooks and state. One with a `forward` of its own is left alone.
+    A model with no such module gets a warning.
     """
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"model is a {type(model).__name__}, but must be an nn.Module")
@@ -51,7 +53,21 @@ def accelerate(model: _Model) -> _Model:
             # Unlike a closure, a partial follows its module through `deepcopy` and `torch.save`.
             forward = unpooling_forward if "unpool" in found[0] else pooling_forward
             module.forward = functools.partial(forward, module, *found)
+    if not any(map(_is_accelerated, model.modules())):
+        warnings.warn(
+            f"accelerate found no pooling module to change in this {type(model).__name__}. If it "
+            "calls torch.nn.functional, import torch_mlir_pooling.functional in its place, or use "
+            'torch.compile(model, backend="mlir_pooling")',
+            stacklevel=2,
+        )
     return model
+
+
+def _is_accelerated(module: torch.nn.Module) -> bool:
+    return getattr(vars(module).get("forward"), "func", None) in (
+        pooling_forward,
+        unpooling_forward,
+    )
 
 
 # A saved model refers to these two by name, so their names and parameters must stay as they are.

@@ -47,6 +47,7 @@ def test_every_pooling_module(kind):
     assert_close(found, wanted)
 
 
+@pytest.mark.filterwarnings("error:accelerate found")
 def test_hooks_state_and_later_changes_hold():
     model, seen = network(), []
     model[1].register_forward_hook(lambda module, inputs, output: seen.append(output.shape))
@@ -74,7 +75,8 @@ def test_a_copy_is_accelerated_and_independent(duplicate):
 
 
 def test_a_forward_of_its_own_is_left_alone():
-    assert "forward" not in vars(accelerate(Doubled(2)))
+    with pytest.warns(UserWarning, match="no pooling module to change in this Doubled"):
+        assert "forward" not in vars(accelerate(Doubled(2)))
     with pytest.raises(InputError, match=r"model is a function, but must be an nn\.Module"):
         accelerate(network)
 
