@@ -23,7 +23,9 @@ _CAUSES = {
 # These causes hold only if PyTorch alone raises too, at the same stage.
 _SHARED_CAUSES = {
     "PyTorch cannot export it": r"torch\.export cannot trace",
-    "PyTorch cannot make this call once exported": r"failed in PyTorch|exported for sizes where|but dimension \d+ must be",
+    "PyTorch cannot make this call once exported": (
+        r"failed in PyTorch|exported for sizes where|but dimension \d+ must be"
+    ),
 }
 
 

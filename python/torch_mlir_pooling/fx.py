@@ -40,7 +40,7 @@ def export_and_import(
     experimental_support_mutation: bool = False,
     import_symbolic_shape_expressions: bool = False,
     hooks: FxImporterHooks | None = None,
-    decomposition_table: dict[torch._ops.OperatorBase, Callable[..., Any]] | None = None,
+    decomposition_table: dict[Any, Callable[..., Any]] | None = None,
     func_name: str = "main",
     enable_graph_printing: bool = False,
     verbose: bool = False,

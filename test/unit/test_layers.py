@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import re
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ PACKAGE = Path(__file__).parents[2] / "python" / "torch_mlir_pooling"
 LAYERS = [
     ["errors"],
     ["extras", "ops"],
-    ["planner", "report"],
+    ["planner", "report", "torch_internals"],
     ["emitters"],
     ["passes", "builder"],
     ["importers"],
@@ -54,6 +55,15 @@ def test_imports_flow_one_way(layer):
             other = rest.partition(".")[0]
             if root == PACKAGE.name and other != layer:
                 assert HEIGHT[other] < HEIGHT[layer], f"{path} imports {name}"
+
+
+def test_private_names_of_pytorch_are_in_one_module():
+    private = re.compile(
+        r"\btorch(?!\.aten)(\.\w+)*(\.| import )_[A-Za-z]|\._(schema|version|graph_module)\b"
+    )
+    found = {path.name for path in PACKAGE.glob("**/*.py") if private.search(path.read_text())}
+    # `load` checks tensors with no help from the PyTorch release that we are tested with.
+    assert found == {"torch_internals.py", "operands.py"}
 
 
 def test_calling_a_saved_file_needs_no_compiler():

@@ -189,8 +189,8 @@ class Largest(Reducer):
             return super().reduced(state, point)
         lanes = lanes_of(state[0])
         filler = splat(self.held(constant(self.pooling.filler, self.pooling.element)), lanes)
-        by_axis = (within < padded for within, padded in _tap_counts(self.pooling, point))
-        touches = any_of(*(each if varies_by_lane(each) else let(each) for each in by_axis))
+        by_axis = [real < padded for real, padded in _tap_counts(self.pooling, point)]
+        touches = any_of(*(each if varies_by_lane(each) else let(each) for each in by_axis))  # type: ignore[arg-type]
         if lanes and varies_by_lane(touches):
             touches = symbol(per_lane(touches, lanes))
         return super().reduced(choose(touches, self.combine(state, [filler]), state), point)

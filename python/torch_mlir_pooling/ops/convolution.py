@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from .axes import Sliding, Transposed
 from .elements import Element
-from .epilogue import Epilogue, element_after
-from .pooling import Quantized
+from .epilogue import Epilogue, Quantized, element_after
 from .sizes import Shape, Size
 
 

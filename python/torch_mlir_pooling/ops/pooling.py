@@ -15,7 +15,6 @@ from typing import TypeAlias
 from .axes import Axis, Fractional
 from .elements import Element
 from .epilogue import Dequantize, Epilogue, element_after
-from .epilogue import Quantized as Quantized
 from .sizes import Shape, Size, product
 
 

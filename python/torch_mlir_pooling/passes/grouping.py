@@ -32,7 +32,8 @@ def check_pooling(job: Job) -> None:
     """Complain of each pooling op that cannot be lowered. An error leaves the IR untouched."""
     check_strategy(job.strategy, job.target)
     load_dialects(job.root.context)
-    writes, errors = Writes(job.root), []
+    writes = Writes(job.root)
+    errors: list[PoolingError] = []
     for op in find_ops(job.root, is_pooling) if job.lowers_pooling else ():
         if doubt := doubt_about_domain(op):
             diagnostic = Diagnostic(

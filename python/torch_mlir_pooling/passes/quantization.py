@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch_mlir import ir
 
 from ..ops.elements import Element
+from ..ops.epilogue import Quantized
 from ..ops.frontends import quantization
-from ..ops.pooling import Quantized
 from . import constants
 from .mlir.torch_values import (
     constant,

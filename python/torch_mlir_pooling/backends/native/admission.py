@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
 
-from . import torch_internals as internals
+from ... import torch_internals as internals
+from ...torch_internals import is_ordinary, is_thread_ordinary
 from .fallbacks import Declined
-from .torch_internals import is_ordinary, is_thread_ordinary
 
 
 def plain_key(values: Sequence[Any]) -> Hashable | None:

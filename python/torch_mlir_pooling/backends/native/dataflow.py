@@ -9,7 +9,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from ...importers.pytorch.aliases import aliased_operands
-from .torch_internals import HigherOrderOperator
+from ...torch_internals import HigherOrderOperator
 
 _aten = torch.ops.aten
 # These match ATen's ops and the functions that Dynamo records, but not `quantized_decomposed`.

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
+from ... import torch_internals as internals
 from ...errors import InputError
-from . import compiler_internals as internals
 from .dataflow import quantized_values
 from .eager_habits import contiguous_after_max_pool1d, relu_in_place
 from .graph import replace_pooling_as_traced

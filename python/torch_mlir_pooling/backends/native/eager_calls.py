@@ -10,11 +10,11 @@ import torch
 
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
 from ...ops.frontends import aten
+from ...torch_internals import schema_of
 from .calls import Call, aten_op, spec_of
 from .changing_sizes import bind_for_any_size
 from .fallbacks import Declined
 from .launch import Runner
-from .torch_internals import schema_of
 
 # PyTorch has integer kernels for these ops only, and refuses integers in the others.
 _TAKES_INTEGERS = re.compile(r"avg_pool|max_pool([23]d|1d_with_indices)")

@@ -11,8 +11,8 @@ from ...errors import UnsupportedPoolingError
 from ...ops.frontends import aten
 from ...ops.frontends.call import Opaque, TensorSpec
 from ...ops.sizes import symbol
+from ...torch_internals import autocasts_to_float32, schema_of
 from .calls import Call, as_tuple, element_of
-from .torch_internals import autocasts_to_float32, schema_of
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from torch.fx import Node
 
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
 from ...ops.frontends.aten_neighbours import DEQUANTIZE, PADS, QUANTIZE, Given, Neighbour
+from ...torch_internals import OpOverload, schema_of
 from .calls import as_tuple, element_of, spec_of
 from .dataflow import is_in_place, is_private, writes_between
 from .fx_calls import GraphCall, bound_arguments, read_call
 from .layouts import layout_for
-from .torch_internals import OpOverload, schema_of
 
 # No more ops than this are fused on either side, which bounds the size of a kernel.
 _LONGEST = 8

@@ -11,12 +11,12 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
+from ... import torch_internals as internals
 from ...errors import InputError
 from ...importers.pytorch.fx_graphs import without_pooling
 from ...importers.pytorch.locations import location_of
 from ...planner.targets.processors import host_vector_bits
 from ...report import Entry, Report
-from . import compiler_internals as internals
 from .custom_op import call_as_operator
 from .graph import graph_modules, replace_pooling_as_traced
 

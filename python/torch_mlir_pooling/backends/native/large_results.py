@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import torch
 
+from ...torch_internals import is_held_only_by_python
 from ..calling.writes import ForkSafeLock
-from .torch_internals import is_held_only_by_python
 
 # glibc keeps smaller blocks by itself.
 SMALLEST_BYTES = 32 * 2**20

@@ -13,12 +13,12 @@ from ...ops.epilogue import operands_of
 from ...ops.pooling import Pooling
 from ...ops.sizes import Size, substitute
 from ...planner.kernels.problem import canonical
+from ...torch_internals import allocate, is_profiling
 from .. import runtime
 from .calls import Call, Sizes, dtype_of
 from .jit import Kernel, kernel_for
 from .large_results import allocate_large, is_large
 from .layouts import Layout, dense_strides, layout_for, same_addresses
-from .torch_internals import allocate, is_profiling
 
 Runner: TypeAlias = Callable[[Sequence[Any]], Sequence[torch.Tensor]]
 

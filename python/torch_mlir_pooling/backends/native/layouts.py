@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ...ops.pooling import Pooling
-from .torch_internals import suggest_memory_format
+from ...torch_internals import suggest_memory_format
 
 # On the CPU, PyTorch gives these ops and their gradients contiguous results, whatever the input's
 # format. The others follow the input.

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 
 from ...errors import ExecutionError, InvalidPoolingError, UnsupportedPoolingError
+from ...torch_internals import is_under_vmap, without_dispatch_modes
 from .admission import admit, needs_gradient, plain_key, resolved
 from .calls import Call, as_tuple, aten_op, run_neighbours, spec_of
 from .fallbacks import Declined, note_fallback
 from .launch import Runner, Runners, bind
 from .operators import pool
-from .torch_internals import is_under_vmap, without_dispatch_modes
 
 
 class NativeOp:

@@ -12,13 +12,13 @@ from typing import Any
 import torch
 
 from ...ops.frontends import aten
+from ...torch_internals import is_under_vmap, schema_of, without_dispatch_modes
 from . import gradients
 from .admission import admit, needs_gradient, plain_key, resolved
 from .calls import as_tuple, aten_op
 from .eager_calls import bind_eagerly, read_arguments
 from .fallbacks import Declined
 from .launch import Runners
-from .torch_internals import is_under_vmap, schema_of, without_dispatch_modes
 
 _SCHEMA_TYPES = {"Tensor": "Tensor", "bool": "bool", "List[int]": "int[]", "Optional[int]": "int?"}
 

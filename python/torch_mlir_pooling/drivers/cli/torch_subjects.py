@@ -10,7 +10,6 @@ from ...extras import require
 require("torch", "reading a PyTorch model")
 
 import torch
-import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 
@@ -20,6 +19,7 @@ from ...errors import InputError
 from ...importers.pytorch.exported import export
 from ...importers.pytorch.fx_graphs import pooling_name, restore_global_pooling
 from ...importers.pytorch.program_files import read_program
+from ...torch_internals import pytree
 from ..verification.eager import Eager, examples_of
 from .models import Subject, concrete_shapes, kind_of
 

@@ -10,16 +10,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.fx import GraphModule
-from torch.utils._sympy.printers import PythonPrinter
 
 from ...backends.calling.expressions import OPERATIONS, Expression
 from ...errors import InputError
 from ...importers.pytorch.flat_program import FlatProgram
 from ...importers.pytorch.fx_graphs import pooling_name
 from ...importers.pytorch.symbolic_sizes import unsqueezed_sizes
+from ...torch_internals import PythonPrinter, guard_texts, pytree
 
 _OPERATORS = {
     ast.Add: "+",
@@ -59,7 +58,7 @@ def guards_of(
             guards.append(["==", place, reader.from_sympy(size.node.expr)])
         guards += _range_guards(place, program.range_constraints.get(size.node.expr))
     guards += [
-        reader.from_text(text) for text in program._guards_code if not _ABOUT_LAYOUT.search(text)
+        reader.from_text(text) for text in guard_texts(program) if not _ABOUT_LAYOUT.search(text)
     ]
     for environment in filter(None, {size.node.shape_env for _, size in sizes}):
         conditions = [environment.replace(guard.expr) for guard in environment.guards]

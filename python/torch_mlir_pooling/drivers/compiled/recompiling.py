@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-import torch.utils._pytree as pytree
 from torch.export import Dim, ExportedProgram, ShapesCollection
 
 from ...backends.calling.checks import check_inputs
 from ...backends.calling.writes import ForkSafeLock
 from ...errors import InputError
 from ...importers.pytorch.attributes import Watch
+from ...torch_internals import pytree
 from ..verification.eager import stand_in_for, traced_inputs
 from .guards import excludes_unit_size
 from .options import Options

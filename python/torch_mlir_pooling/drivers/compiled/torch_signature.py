@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.fx import Node
 
@@ -12,6 +11,7 @@ from ...backends.calling.operands import dtype_name
 from ...backends.calling.signature import Parameter, Signature, Slot
 from ...backends.calling.trees import Tree
 from ...importers.pytorch.flat_program import FlatProgram, is_run_time_value
+from ...torch_internals import pytree
 from .guards import guards_of
 
 _SCALAR_DTYPES = {

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.utils._pytree as pytree
 
 from ...backends.calling.signature import Signature
 from ...backends.calling.writes import check_writable
@@ -20,6 +19,7 @@ from ...importers.pytorch.exported import decompose, without_spare_names
 from ...importers.pytorch.flat_program import FlatProgram
 from ...importers.pytorch.tracing import Trace, trace
 from ...report import Report
+from ...torch_internals import is_profiling, pytree
 from ..verification.eager import Eager, examples_of
 from .building import Built, Imported, build, refuse_saving
 from .options import Options
@@ -85,7 +85,7 @@ class WholeGraphVariant:
 
     def run(self, weights: Weights, inputs: Sequence[Any]) -> Sequence[Any]:
         caller = self.built.caller(self._buffers(weights))
-        if not torch._C._autograd._profiler_enabled():
+        if not is_profiling():
             return caller.run(inputs, as_tensors=True)
         with torch.profiler.record_function(f"torch_mlir_pooling::{self.built.options.backend}"):
             return caller.run(inputs, as_tensors=True)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-import torch.utils._pytree as pytree
 from torch.export import ExportedProgram
 from torch.overrides import TorchFunctionMode
 
@@ -17,6 +16,7 @@ from ...importers.pytorch.aliases import storage_of
 from ...importers.pytorch.attributes import attributes_kept
 from ...importers.pytorch.eager_runs import call_apart
 from ...importers.pytorch.symbolic_sizes import example_size, memory_order
+from ...torch_internals import pytree
 from .comparison import DISTURBANCE
 from .oracle import RANDOM, NoAnswerError
 from .samples import STYLES, Group, Shapes, Style, draw

@@ -57,7 +57,8 @@ def expand(model: LightModel, rule: Rule) -> bool:
     """Offer each node to the rule. Says whether it took any."""
 
     def visit(graph: GraphProto, outer: Scope) -> bool:
-        scope, replaced, has_changed = outer.inside(graph), [], False
+        scope, has_changed = outer.inside(graph), False
+        replaced: list[NodeProto] = []
         for node in graph.node:
             for body in (a.g for a in node.attribute if a.type == AttributeProto.GRAPH):
                 has_changed |= visit(body, scope)

@@ -59,7 +59,7 @@ def _fold(model: LightModel) -> bool:
     graph = editable.graph
     for value in [value for value in graph.inputs if value.name in model.weights]:
         graph.inputs.remove(value)
-        value.const_value = onnx_ir.from_proto(model.weights[value.name])
+        value.const_value = onnx_ir.serde.deserialize_tensor(model.weights[str(value.name)])
         graph.register_initializer(value)
     with np.errstate(all="ignore"):
         folded = optimizer.fold_constants(

@@ -10,7 +10,7 @@ from .graphs import graphs, nodes
 from .light_model import LightModel
 from .shapes import infer_types
 
-WIDER = {
+WIDER: dict[int, int] = {
     TensorProto.INT2: TensorProto.INT8,
     TensorProto.UINT2: TensorProto.INT8,
     TensorProto.INT4: TensorProto.INT8,
@@ -19,7 +19,10 @@ WIDER = {
     TensorProto.UINT32: TensorProto.INT64,
 }
 # An input or output of these types is cast at once, from or to the signed type of the same bits.
-SIGNED = {TensorProto.UINT16: TensorProto.INT16, TensorProto.UINT32: TensorProto.INT32}
+SIGNED: dict[int, int] = {
+    TensorProto.UINT16: TensorProto.INT16,
+    TensorProto.UINT32: TensorProto.INT32,
+}
 _OVERFLOWING = frozenset(
     """Add BitShift BitwiseNot Cast CumSum Einsum Gemm MatMul Mul Pow ReduceProd ReduceSum Sub
     """.split()  # noqa: SIM905

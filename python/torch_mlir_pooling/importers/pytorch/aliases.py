@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import GraphModule, Node
 
+from ... import torch_internals as internals
+
 _aten = torch.ops.aten
 # These run their subgraph once, under another gradient mode or under autocast.
 _REGIONS = ("wrap_with_set_grad_enabled", "wrap_with_autocast")
@@ -66,13 +68,15 @@ class Aliases:
             elif node.op != "placeholder":
                 origins[node] = self._origin_of(node)
         produced: Any = module.graph.output_node().args[0]
-        return [origins.get(value) for value in torch.utils._pytree.tree_leaves(produced)]
+        return [origins.get(value) for value in internals.pytree.tree_leaves(produced)]
 
     def _origin_of(self, node: Node) -> Origin:
         aliased = [(self.origins[operand], writes) for operand, writes in aliased_operands(node)]
         self.written.update(origin.owner for origin, is_write in aliased if is_write)
         target: Any = node.target
-        if not aliased or not any(result.alias_info for result in target._schema.returns):
+        if not aliased or not any(
+            result.alias_info for result in internals.schema_of(target).returns
+        ):
             return Origin(node)
         origin, is_write = aliased[0]
         if target.overloadpacket in _VIEW_OR_COPY or node.kwargs.get("memory_format"):
@@ -82,18 +86,18 @@ class Aliases:
 
 def storage_of(value: Any) -> int | None:
     """A number that is the same for tensors that are views of the same memory, real or fake."""
-    has_storage = isinstance(value, torch.Tensor) and torch._C._has_storage(value)
+    has_storage = isinstance(value, torch.Tensor) and internals.has_storage(value)
     return id(value.untyped_storage()) if has_storage else None
 
 
 def aliased_operands(node: Node) -> Iterator[tuple[Node, bool]]:
     """The operands that an op views or writes, and for each whether it writes."""
-    if not isinstance(node.target, torch._ops.OpOverload):
+    if not isinstance(node.target, internals.OpOverload):
         return
-    parameters = node.target._schema.arguments
+    parameters = internals.schema_of(node.target).arguments
     given = dict(zip((p.name for p in parameters), node.args, strict=False)) | dict(node.kwargs)
     for parameter in parameters:
         if parameter.alias_info is not None:
-            for operand in torch.utils._pytree.tree_leaves(given.get(parameter.name)):
+            for operand in internals.pytree.tree_leaves(given.get(parameter.name)):
                 if isinstance(operand, Node):
                     yield operand, parameter.alias_info.is_write

@@ -11,6 +11,8 @@ from unittest import mock
 
 import torch
 
+from ...torch_internals import version_of
+
 _MISSING = object()
 # What every module has, whatever its class.
 _STANDARD = vars(torch.nn.Module()).keys() - {"training"}
@@ -84,7 +86,7 @@ def attributes_kept(model: torch.nn.Module, but: Collection[str] = ()) -> Iterat
     """Afterwards, undo what a call did to the attributes, and to tensors that are no buffers."""
     snapshot = Snapshot(model)
     tensors = [tensor for tensor in plain_tensors_of(model).values() if not tensor.is_inference()]
-    saved = [(tensor.detach(), tensor._version, tensor.detach().clone()) for tensor in tensors]
+    saved = [(tensor.detach(), version_of(tensor), tensor.detach().clone()) for tensor in tensors]
     try:
         yield snapshot
     finally:
@@ -92,7 +94,7 @@ def attributes_kept(model: torch.nn.Module, but: Collection[str] = ()) -> Iterat
             if attribute.name not in but:
                 attribute.restore()
         for tensor, version, value in saved:
-            if tensor._version != version:
+            if version_of(tensor) != version:
                 tensor.copy_(value)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.utils._pytree as pytree
 from torch.overrides import TorchFunctionMode
 
 from ...errors import InputError
+from ...torch_internals import pytree
 from .attributes import attributes_kept, plain_tensors_of
 
 # How many calls in a row a model must answer alike, to show that it remembers nothing.

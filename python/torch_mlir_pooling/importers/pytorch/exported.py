@@ -11,6 +11,7 @@ import torch
 from torch.export import ExportedProgram
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
+from ...torch_internals import editable_copy, sizes_may_be_one
 from .addresses import as_strided_scatter, index_in_place_of_as_strided
 from .aliases import Aliases
 from .decompositions import with_our_rules
@@ -23,7 +24,7 @@ from .fx_graphs import (
     without_pooling,
 )
 from .locations import refusal
-from .symbolic_sizes import pools_keep_sizes_dynamic, sizes_may_be_one
+from .symbolic_sizes import pools_keep_sizes_dynamic
 from .tracing import trace
 
 _AS_STRIDED_SCATTER = torch.ops.aten.as_strided_scatter.default
@@ -54,8 +55,7 @@ def decompose(
         program = _retraced(program, table)
     else:
         # Retracing is slow. The importer changes the graph, though, so that is copied.
-        program = copy.copy(program)
-        program._graph_module = copy.deepcopy(program.graph_module)
+        program = editable_copy(program)
     if table:
         remove_aliases(program.graph)
     settle_fixed_sizes(program.graph)
@@ -73,8 +73,8 @@ def _refuse_what_decomposes_wrongly(graph: torch.fx.Graph) -> None:
 def with_every_buffer_stored(program: ExportedProgram) -> ExportedProgram:
     """torch-mlir looks for each buffer in the state dict, which lacks the non-persistent ones."""
     buffers = program.graph_signature.non_persistent_buffers
-    program = copy.copy(program)
-    program._state_dict = program.state_dict | {name: program.constants[name] for name in buffers}
+    program = editable_copy(program, own_graph=False)
+    program.state_dict.update({name: program.constants[name] for name in buffers})
     return program
 
 
@@ -84,9 +84,7 @@ def without_spare_names(program: ExportedProgram) -> ExportedProgram:
     A shared buffer is read under just one of its names. PyTorch cannot decompose a write to it
     while the other names stand for the same memory.
     """
-    program = copy.copy(program)
-    program._graph_module = copy.deepcopy(program.graph_module)
-    program._state_dict, program._constants = dict(program.state_dict), dict(program.constants)
+    program = editable_copy(program)
     for node in program.graph.find_nodes(op="placeholder"):
         if not node.users and (name := program.graph_signature.inputs_to_buffers.get(node.name)):
             stored = program.state_dict if name in program.state_dict else program.constants

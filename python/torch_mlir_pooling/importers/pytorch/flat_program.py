@@ -11,6 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 from torch_mlir import ir
 
+from ...torch_internals import HigherOrderOperator
 from .aliases import Aliases
 from .fx_graphs import restore_global_pooling
 from .importer import import_graph
@@ -22,7 +23,7 @@ _MUTATIONS = (
     OutputKind.USER_INPUT_MUTATION,
 )
 # torch-mlir's importer does not know these functions of sizes, but it knows the ops.
-_INTEGER_OPS = {
+_INTEGER_OPS: dict[Any, Any] = {
     torch.sym_min: torch.ops.prim.min.int,
     torch.sym_max: torch.ops.prim.max.int,
     operator.mod: _aten.remainder.int,
@@ -62,7 +63,7 @@ class FlatProgram:
         self._return([*self.outputs, *self.new_values.values()])
         # A region under `no_grad` or autocast is one node, which does not say that it writes.
         graph.eliminate_dead_code(
-            lambda node: node.is_impure() or isinstance(node.target, torch._ops.HigherOrderOperator)
+            lambda node: node.is_impure() or isinstance(node.target, HigherOrderOperator)
         )
         restore_global_pooling(self.module)
         self.aliases = Aliases(self.module)

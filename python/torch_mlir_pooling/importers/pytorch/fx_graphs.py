@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-import torch.utils._pytree as pytree
 
 from ...ops.frontends import aten
+from ...torch_internals import OpOverload, pytree
 
 ALIASES = (torch.ops.aten.alias.default, torch.ops.aten.detach.default)
 
 
 def pooling_name(target: object) -> str | None:
     """The name in `aten.OPS` of an FX node's target, if it is a pooling op."""
-    if not isinstance(target, torch._ops.OpOverload):
+    if not isinstance(target, OpOverload):
         return None
     name = str(target).removeprefix("aten.").removesuffix(".default")
     return name if name in aten.OPS else None

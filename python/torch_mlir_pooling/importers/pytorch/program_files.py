@@ -1,7 +1,6 @@
 """Reading a program that `torch.export.save` wrote."""
 
 import contextlib
-import importlib
 import logging
 import os
 import zipfile
@@ -11,6 +10,7 @@ from torch.export import ExportedProgram
 
 from ...errors import InputError
 from ...extras import require
+from ...torch_internals import register_quantized_ops
 
 
 def read_program(path: str | os.PathLike[str]) -> ExportedProgram:
@@ -40,7 +40,7 @@ def read_program(path: str | os.PathLike[str]) -> ExportedProgram:
 
 def _register_ops(path: str | os.PathLike[str]) -> None:
     """PyTorch can load only ops that some import has registered. torchvision's is a slow one."""
-    importlib.import_module("torch.ao.quantization.fx._decomposed")
+    register_quantized_ops()
     # What is wrong with the file is for PyTorch to say.
     with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         graphs = (archive.read(name) for name in archive.namelist() if name.endswith(".json"))

@@ -6,19 +6,11 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch.fx.experimental import _config as shape_config
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from ...extras import private
+from ... import torch_internals as internals
 
-_SHAPE_RULES = "torch._meta_registrations"
-_POOLED_SIZE = "pooling_output_shape_pad_lr"
 _SQUEEZES = (torch.ops.aten.squeeze, torch.ops.aten.squeeze_, torch.ops.aten.squeeze_copy)
-
-
-def sizes_may_be_one() -> contextlib.AbstractContextManager[Any]:
-    """Without this, export assumes that no dynamic size is 1, not even that of a pool's output."""
-    return shape_config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined, no-any-return]
 
 
 def _ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
@@ -27,7 +19,7 @@ def _ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
     PyTorch's own rule rounds up, and then asks whether the last window starts past the input. The
     answer for the example would become a guard, which turns away many valid sizes.
     """
-    rule = private(_SHAPE_RULES, _POOLED_SIZE)
+    rule = internals.pooling_output_shape_pad_lr
 
     def pooled_size(
         size: Any, kernel: Any, before: Any, after: Any, stride: Any, dilation: Any, ceil: bool
@@ -37,7 +29,7 @@ def _ceil_mode_fits_every_size() -> contextlib.AbstractContextManager[Any]:
             after = torch.sym_min(after + stride - 1, dilation * (kernel - 1))
         return rule(size, kernel, before, after, stride, dilation, False)
 
-    return mock.patch(f"{_SHAPE_RULES}.{_POOLED_SIZE}", pooled_size)
+    return internals.replacing("pooling_output_shape_pad_lr", pooled_size)
 
 
 @contextlib.contextmanager

@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-import torch.utils._pytree as pytree
 from torch.export import ExportedProgram, ShapesCollection
 from torch.overrides import TorchFunctionMode
 
 from ...errors import InputError
+from ...torch_internals import pytree, sizes_may_be_one
 from .aliases import storage_of
 from .attributes import Snapshot, attributes_kept, recording_reads
 from .eager_runs import generators_kept, refuse_python_state
-from .symbolic_sizes import pools_keep_sizes_dynamic, sizes_may_be_one
+from .symbolic_sizes import pools_keep_sizes_dynamic
 
 _STRIDE_QUERIES = (torch.Tensor.is_contiguous, torch.Tensor.stride, torch.Tensor.dim_order)
 _DATA: Any = torch.Tensor.data

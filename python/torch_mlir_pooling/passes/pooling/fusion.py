@@ -1,7 +1,7 @@
 """Folding a pad and pointwise ops into a pooling, on the routes that compile a whole model."""
 
 import contextlib
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from torch_mlir import ir
@@ -13,7 +13,7 @@ from ...ops.frontends.call import TensorSpec
 from ...ops.fusing import restores, with_pad, with_steps
 from ...ops.pooling import Pooling
 from ...ops.rules import Rules
-from ...ops.sizes import Shape, substitute, symbol, symbols_in
+from ...ops.sizes import Shape, Size, substitute, symbol, symbols_in
 from .. import quantization
 from ..chains import LONGEST, Chain, Chains
 from ..groups import Group, in_order
@@ -81,7 +81,7 @@ def _fold_pad(group: Group[Pooling], unfoldable: Container[ir.Operation]) -> Gro
     sizes = [size + sum(pair) for size, pair in zip(spec.shape, pad.widths, strict=True)]
     # No size may be read off the padded tensor, which is to go.
     whole = group.description, tuple(group.rules.deferred)
-    known = {handle: symbol(handle) for handle in symbols_in(whole)}
+    known: dict[Hashable, Size] = {handle: symbol(handle) for handle in symbols_in(whole)}
     known |= {Dimension(padded, n): size for n, size in enumerate(sizes)}
     pooling, deferred = substitute(whole, known)
     fused = with_pad(pooling, pad.widths, pad.value)

@@ -30,7 +30,7 @@ def fused_matrix_product(new: Expansion) -> Tensor:
         return x.then("Transpose", perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
     product = factor(0, "transA").then("MatMul", factor(1, "transB"))
-    return product * new.attributes.get("alpha", 1.0)
+    return product.then("Mul", new.attributes.get("alpha", 1.0))
 
 
 def _packed_matrix_product(new: Expansion) -> Tensor:
@@ -42,7 +42,7 @@ def _packed_matrix_product(new: Expansion) -> Tensor:
     def unpacked(tensor: Tensor, count: int) -> Tensor:
         if (packed := tensor.contents) is None or packed.dtype != np.uint8 or 8 % bits:
             new.refuse(f"'{tensor.name}' must be a constant of 2, 4 or 8 bits, packed into uint8")
-        fields = packed[..., None] >> np.arange(0, 8, bits, np.uint8) & (1 << bits) - 1
+        fields = packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
         return new.constant(fields.reshape(columns, -1)[:, :count].T)
 
     if new.optional(4):

@@ -1,5 +1,7 @@
 """An op that ONNX defines by other ops is those ops."""
 
+from typing import Any
+
 import onnx.compose
 import onnx.defs
 import onnx.inliner
@@ -23,7 +25,7 @@ def function_body(new: Expansion) -> Tensor | None:
         for name in dict.fromkeys(filter(None, node.input))
     ]
     outputs = [ValueInfoProto(name=name) for name in node.output if name]
-    schema = onnx.defs.get_schema(node.op_type, opset)
+    schema: Any = onnx.defs.get_schema(node.op_type, opset)
     if not (schema.has_function or schema.has_context_dependent_function):
         return None
     call = helper.make_model(

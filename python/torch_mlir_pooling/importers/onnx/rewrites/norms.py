@@ -49,7 +49,8 @@ def _normalized(
     centred = x - mean(x)
     deviation = (mean(centred * centred) + new.attributes.get("epsilon", 1e-5)).then("Sqrt")
     scale, bias = (vector.cast(element).along(1, rank) for vector in (scale, bias))
-    return (centred * (scale / deviation) + bias).cast(given.element)
+    result: Tensor = centred * (scale / deviation) + bias
+    return result.cast(given.element)
 
 
 def _local_response(new: Expansion) -> Tensor:
@@ -64,7 +65,7 @@ def _local_response(new: Expansion) -> Tensor:
     ]
     energy = new.add("Sum", *windows) * (new.attributes.get("alpha", 1e-4) / size)
     base = energy + new.attributes.get("bias", 1.0)
-    return x * base.then("Pow", -new.attributes.get("beta", 0.75))
+    return new.add("Mul", x, base.then("Pow", -new.attributes.get("beta", 0.75)))
 
 
 def _lp_normalization(new: Expansion) -> Tensor:

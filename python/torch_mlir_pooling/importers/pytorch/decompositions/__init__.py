@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch._decomp import get_decompositions
 
+from ....torch_internals import get_decompositions
 from . import borders, degenerate, elementwise, extrema, normalizations, resizes
 
 _RULES = {

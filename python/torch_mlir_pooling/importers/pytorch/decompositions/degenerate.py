@@ -4,7 +4,7 @@ torch-mlir hangs or crashes on the first kind, and divides the second by a negat
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,7 @@ def _at_rank_one(op: Any, shaped_like: int, *args: Any, **kwargs: Any) -> Any:
 
 
 def _variance(
-    x: Tensor, dim: Sequence[int] | None = None, *, correction: Any = None, keepdim: bool = False
+    x: Tensor, dim: list[int] | None = None, *, correction: Any = None, keepdim: bool = False
 ) -> Any:
     count = math.prod(x.shape[axis] for axis in dim) if dim and x.dim() else x.numel()
     if not is_static(count) or count > max(0, 1 if correction is None else correction):
@@ -36,7 +36,7 @@ def _variance(
     return (x - x.mean(dim, keepdim=True)).square().sum(dim, keepdim) / 0
 
 
-def _variance_and_mean(x: Tensor, dim: Sequence[int] | None = None, **options: Any) -> Any:
+def _variance_and_mean(x: Tensor, dim: list[int] | None = None, **options: Any) -> Any:
     variance = _variance(x, dim, **options)
     keepdim = options.get("keepdim", False)
     return variance if variance is NotImplemented else (variance, x.mean(dim, keepdim))

@@ -24,8 +24,8 @@ _EXACT_FACTORS = (1, 2, 4, 8)
 def _resized(mode: str, x: Tensor, sizes: Sequence[int] | None, *rest: Any) -> Tensor:
     """`rest` has `align_corners` unless the mode is a nearest one, and then any scale factors."""
     is_nearest = mode.startswith("nearest")
-    aligns, factors = (False, rest) if is_nearest else (rest[0], rest[1:])
-    factors = factors[0] if factors and isinstance(factors[0], list | tuple) else factors
+    aligns, *factors = (False, *rest) if is_nearest else rest
+    factors = list(factors[0]) if factors and isinstance(factors[0], list | tuple) else factors
     factors = [*factors, *[None] * x.dim()][: x.dim() - 2]
     if not (is_nearest or x.is_floating_point()):
         raise NotImplementedError(f"{mode} interpolation is not lowered for {x.dtype}")
@@ -70,7 +70,7 @@ def _repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
 
 
 def _scaled(size: int, factor: float) -> int:
-    return torch.sym_int(size * factor) if factor % 1 else size * int(factor)  # type: ignore[no-untyped-call]
+    return torch.sym_int(size * factor) if factor % 1 else size * int(factor)
 
 
 def _taken(x: Tensor, axis: int, places: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""An op whose result has no elements, as a constant. torch-mlir divides by zero on a view of one."""
+"""An op whose result is empty, as a constant. torch-mlir divides by zero on a view of one."""
 
 from torch_mlir import ir
 

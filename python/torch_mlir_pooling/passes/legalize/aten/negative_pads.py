@@ -23,7 +23,8 @@ def _padded_and_cropped(op: ir.Operation) -> list[ir.Value] | None:
     pairs = {len(shape) - 1 - n // 2: slice(n, n + 2) for n in range(0, len(pads), 2)}
     for axis, pair in pairs.items():
         parts = [shape[axis], *added[pair]]
-        shape[axis] = sum(parts) if all(isinstance(part, int) for part in parts) else None
+        known = [part for part in parts if isinstance(part, int)]
+        shape[axis] = sum(known) if len(known) == len(parts) else None
     value = aten("constant_pad_nd", value_tensor_type(shape, element), source, added, fill)
     integer = operand(0).type
     for axis, pair in pairs.items():

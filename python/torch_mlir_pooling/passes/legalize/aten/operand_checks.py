@@ -82,15 +82,12 @@ def _check_divisor(op: ir.Operation, variable: set[ir.Value]) -> None:
         op.operands[1] = aten("add.Tensor", divisor.type, divisor, is_zero, 1)
 
 
-_RULES: dict[str, Callable[[ir.Operation, set[ir.Value]], None]] = {
-    f"torch.aten.{name}": rule
-    for rule, names in {
-        partial(_check_indices, 1): ["embedding"],
-        partial(_check_indices, 2): [
-            *("index_select", "gather", "scatter.src", "scatter_add", "scatter_reduce.two")
-        ],
-        _check_index_list: ["index.Tensor_hacked_twin", "index_put.hacked_twin"],
-        _check_divisor: ["div.Tensor", "div.Tensor_mode", "remainder.Tensor", "fmod.Tensor"],
-    }.items()
-    for name in names
+_OPS_OF_RULE: dict[Callable[[ir.Operation, set[ir.Value]], None], list[str]] = {
+    partial(_check_indices, 1): ["embedding"],
+    partial(_check_indices, 2): [
+        *("index_select", "gather", "scatter.src", "scatter_add", "scatter_reduce.two")
+    ],
+    _check_index_list: ["index.Tensor_hacked_twin", "index_put.hacked_twin"],
+    _check_divisor: ["div.Tensor", "div.Tensor_mode", "remainder.Tensor", "fmod.Tensor"],
 }
+_RULES = {f"torch.aten.{name}": rule for rule, names in _OPS_OF_RULE.items() for name in names}

@@ -1,15 +1,26 @@
-"""What the native backend needs of PyTorch's eager runtime that is not in its public API."""
+"""All that we need of PyTorch that is not in its public API.
+
+Only `backends/calling/` does without this module, since a saved file runs beside any PyTorch.
+"""
 
 import contextlib
+import copy
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from unittest import mock
 
 import torch
+import torch.utils._pytree
 from torch.autograd import forward_ad
 
-from ...extras import private
+from .extras import private
+
+if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
+pytree = torch.utils._pytree
 
 _internal = functools.partial(private, "torch")
 _keys_of = _internal("_C._dispatch_keys")
@@ -36,7 +47,38 @@ is_batched: Callable[[torch.Tensor], bool] = _internal("_C._functorch.is_batched
 unbatched: Callable[[torch.Tensor], torch.Tensor] = _internal("_C._functorch.get_unwrapped")
 HigherOrderOperator: type = _internal("_ops.HigherOrderOperator")
 OpOverload: type = _internal("_ops.OpOverload")
+has_storage: Callable[[torch.Tensor], bool] = _internal("_C._has_storage")
 schema_of: Callable[[Any], Any] = operator.attrgetter("_schema")
+version_of: Callable[[torch.Tensor], int] = operator.attrgetter("_version")
+guard_texts: Callable[["ExportedProgram"], list[str]] = operator.attrgetter("_guards_code")
+
+# Each of these is looked up when it is first used, since importing the compilers takes seconds.
+_HOMES = {
+    "FakeTensor": "torch._subclasses.fake_tensor",
+    "unset_fake_temporarily": "torch._subclasses.fake_tensor",
+    "get_decompositions": "torch._decomp",
+    "pooling_output_shape_pad_lr": "torch._meta_registrations",
+    "PythonPrinter": "torch.utils._sympy.printers",
+    "aot_autograd": "torch._dynamo.backends.common",
+    "make_boxed_func": "torch._functorch.aot_autograd",
+    "compile_fx": "torch._inductor.compile_fx",
+    "compile_fx_inner": "torch._inductor.compile_fx",
+    "select_decomp_table": "torch._inductor.decomposition",
+    "cache_dir": "torch._inductor.runtime.cache_dir_utils",
+    "write_atomic": "torch._inductor.codecache",
+    "get_hash_for_files": "torch._inductor.custom_graph_pass",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return private(_HOMES[name], name)
+
+
+def replacing(name: str, replacement: object) -> contextlib.AbstractContextManager[Any]:
+    """A context in which PyTorch itself uses `replacement` for one of those names."""
+    return mock.patch(f"{_HOMES[name]}.{name}", replacement)
 
 
 def _all_but(*names: str) -> int:
@@ -98,3 +140,32 @@ def autocasts_to_float32(name: str) -> bool:
     """Whether CPU autocast has a rule for this ATen pooling op. Each such rule casts to float32."""
     has_kernel = _internal("_C._dispatch_has_kernel_for_dispatch_key")
     return bool(has_kernel(f"aten::{name}", "AutocastCPU"))
+
+
+def sizes_may_be_one() -> Any:
+    """Outside this context, export assumes that no dynamic size is 1, not even a pool's output."""
+    return private("torch.fx.experimental._config", "patch")(backed_size_oblivious=True)
+
+
+def register_quantized_ops() -> None:
+    """Define the `quantized_decomposed` ops, which PyTorch's quantizers put into a program."""
+    private("torch.ao.quantization.fx._decomposed", "quantized_decomposed_lib")
+
+
+def editable_copy(program: "ExportedProgram", own_graph: bool = True) -> "ExportedProgram":
+    """A program with the same tensors, in dicts of its own."""
+    program = copy.copy(program)
+    program._state_dict, program._constants = dict(program.state_dict), dict(program.constants)
+    if own_graph:
+        program._graph_module = copy.deepcopy(program.graph_module)
+    return program
+
+
+def without_autograd_cache() -> Any:
+    """A context in which no compiled graph is looked up by the graph that Dynamo traced."""
+    return private("torch._functorch.config", "patch")(enable_autograd_cache=False)
+
+
+def inductor_settings(mode: str | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The settings that plain Inductor makes of these. Raises `RuntimeError` as it does."""
+    return dict(_internal("_TorchCompileInductorWrapper")(mode, options, None).config)
