@@ -49,6 +49,11 @@ def _is_tensor(leaf) -> bool:
     return isinstance(leaf, torch.Tensor)
 
 
+def _spread(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy. OpInfo's bytes are all under 10, where reading them as signed would not show."""
+    return tensor * 27 if tensor.dtype is torch.uint8 else tensor.clone()
+
+
 class _Sample(torch.nn.Module):
     """An op on one sample, whose tensors are the inputs, so that nothing is folded."""
 
@@ -57,7 +62,7 @@ class _Sample(torch.nn.Module):
         leaves, self.tree = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
         self.leaves = [torch.Tensor if _is_tensor(leaf) else leaf for leaf in leaves]
         # In closures, so that export takes no tensor for the model's own.
-        self.tensors = lambda: [leaf.clone() for leaf in leaves if _is_tensor(leaf)]
+        self.tensors = lambda: [_spread(leaf) for leaf in leaves if _is_tensor(leaf)]
         self.summary, self.op, self.name = sample.summary, info.op, info.name
 
     def forward(self, *tensors):
@@ -136,7 +141,7 @@ def _blamed(error: Exception, samples: list[_Sample]) -> dict[_Sample, Outcome]:
     if only in samples:
         return {only: (kind, f"{type(error).__name__}: {text[:600]}")}
     lines = re.findall(r"\(samples\.(\d+)\): (error: .*)", text)
-    how = "(crashed) " * ("crashed" in text.partition("\n")[0])
+    how = "(torch-mlir crashed in its own process) " * ("crashed" in text.partition("\n")[0])
     return {samples[int(number)]: (kind, how + line) for number, line in lines}
 
 

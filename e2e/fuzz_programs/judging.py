@@ -24,7 +24,7 @@ _CAUSES = {
 _SHARED_CAUSES = {
     "PyTorch cannot export it": r"torch\.export cannot trace",
     "PyTorch cannot make this call once exported": (
-        r"failed in PyTorch|exported for sizes where|but dimension \d+ must be"
+        r"failed in PyTorch|exported for sizes where|dimension \d+ must be"
     ),
 }
 

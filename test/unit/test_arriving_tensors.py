@@ -245,7 +245,7 @@ def test_fusing_quantization_never_crosses_a_write(writes):
     x = (IMAGE * 30).to(torch.int8)
     run = native(function, x)
     assert_close(run(x), function(x))
-    assert bool(run.report[0].fused) is not writes
+    assert any("dequantize" in name for name in run.report[0].fused) is not writes
 
 
 def test_a_relu_overwrites_only_what_nothing_else_reads():

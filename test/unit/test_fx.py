@@ -112,7 +112,10 @@ def test_no_infinity_is_emitted_where_none_is_allowed(target):
             program, output_type="torch", allow_non_finites=allowed, pooling_target=target
         )
         # MLIR prints an infinity as its bits.
-        assert bool(re.search(r"0x[7F](C00|F80|F800000|FF0{13})\b", str(module))) == allowed
+        assert bool(re.search(r"0x[7F](C00|F80|F800000|FF0{13})\b", str(module))) == (
+            # On IREE a max compares bits, and starts from an integer.
+            allowed and target != "iree-cpu"
+        )
 
 
 def test_a_kernel_without_infinities_is_right_for_finite_inputs():

@@ -21,7 +21,7 @@ class Expressions(torch.nn.Module):
         self.scope = SCOPE | constants
 
     def forward(self, x, y):
-        return [eval(text, self.scope, {"x": x, "y": y}) for text in self.expressions]
+        return [eval(text, dict(self.scope), {"x": x, "y": y}) for text in self.expressions]
 
 
 def check(text, x, y=None, *, backend="refbackend", resized=None, **constants):
@@ -101,6 +101,14 @@ def test_a_bad_index_or_divisor_is_an_error():
     for row, (value, complaint) in enumerate(faults):
         with pytest.raises(ExecutionError, match=complaint):
             run(x, good.index_fill(0, torch.tensor(row), value))
+
+
+@pytest.mark.parametrize("backend", ["refbackend", "iree"])
+def test_a_negative_index_counts_from_the_end(backend):
+    text = """x[y]; x[:, y]; x[y, y]; x.index_put((y,), x[0]); x.index_put((y, y), x[0, 0], True)
+        x.index_put((last,), x[0]); x.t().index_put((y,), x[0, 0]); x.take(y); torch.cat([y, last])"""
+    x, y, last = torch.randn(4, 3), torch.tensor([-1, 1, -3]), torch.tensor([-2])
+    check(text, x, y, backend=backend, resized=torch.randn(5, 3), last=last)
 
 
 def test_constants_are_not_folded_wrongly():

@@ -33,7 +33,7 @@ def test_a_wrong_answer_is_seen(node_tests):
     assert onnx_nodes.difference(case, [case.answers[0] * 1.01], case.answers)
 
 
-@pytest.mark.parametrize("trial", ["audio-cnn.onnx.dynamic", "i3d.legacy-onnx.static"])
+@pytest.mark.parametrize("trial", ["pointnet.onnx.dynamic", "i3d.legacy-onnx.static"])
 def test_a_model_of_the_zoo(trial, tmp_path):
     verdict, note = exporting.judge(trial, tmp_path)
     assert verdict == "right", note

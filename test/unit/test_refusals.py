@@ -64,10 +64,11 @@ def test_a_pattern_that_complains_for_ever_is_stopped(monkeypatch):
     monkeypatch.setattr(child_process, "_MOST_LOG_BYTES", 100_000)
     body = """%d = torch.constant.int 0
     %s = torch.aten.sum %a, %n : !torch.vtensor<[1,4],f32>, !torch.none -> !torch.vtensor<[],f32>
-    %y = torch.aten.softmax.int %s, %d, %n
-      : !torch.vtensor<[],f32>, !torch.int, !torch.none -> !torch.vtensor<[],f32> loc("soft")"""
+    %f = torch.constant.bool false
+    %y = torch.aten._softmax %s, %d, %f
+      : !torch.vtensor<[],f32>, !torch.int, !torch.bool -> !torch.vtensor<[],f32> loc("soft")"""
     text = onnx_function(f"%n = torch.constant.none\n{body}", "!torch.vtensor<[],f32>")
-    assert message_of(text).splitlines()[1].startswith("soft: error: 'torch.aten.softmax.int' op")
+    assert message_of(text).splitlines()[1].startswith("soft: error: 'torch.aten._softmax' op")
 
 
 def test_a_crash_is_survived_in_threads_and_in_a_daemon():

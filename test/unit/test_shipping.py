@@ -210,7 +210,7 @@ def save_streaming(path, **machine):
     shapes = {"frames": {2: torch.export.Dim.DYNAMIC}, "gain": {"all": None}}
     program = torch.export.export(Streaming(), *example, dynamic_shapes=shapes)
     compiled = torch_mlir_pooling.compile(program, backend="iree", verify=False, **machine)
-    assert len(compiled.report) == 1
+    assert len(compiled.report) == 2
     compiled.save(path)
 
 

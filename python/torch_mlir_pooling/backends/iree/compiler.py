@@ -38,8 +38,8 @@ AS_TILED_MATMULS = (
     "--iree-opt-data-tiling",
     "--iree-llvmcpu-enable-ukernels=all",
 )
-# O3 can fuse convolutions and their neighbours into a dispatch that IREE then refuses like this.
-_OVERFUSED = "write affecting operations on global resources are restricted"
+# O3 can fuse ops into a dispatch that IREE then refuses in one of these ways.
+_OVERFUSED = re.compile("write affecting operations on global resources|stack allocation")
 _LESS_FUSION = "--iree-dispatch-creation-enable-aggressive-fusion=false"
 
 
@@ -85,6 +85,6 @@ def _compile_text(text: bytes, flags: Sequence[str]) -> bytes:
     try:
         return bytes(iree.compiler.compile_str(text, extra_args=flags))
     except iree.compiler.CompilerToolError as error:
-        if _OVERFUSED not in str(error):
+        if not _OVERFUSED.search(str(error)):
             raise
     return bytes(iree.compiler.compile_str(text, extra_args=[*flags, _LESS_FUSION]))

@@ -1,6 +1,7 @@
 """Eager PyTorch as the oracle."""
 
 import copy
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -156,9 +157,12 @@ class _After(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        name = getattr(function, "__name__", "").partition(".")[0].lstrip("_")
+        # PyTorch does not compare these, and writes past the end of the shorter one.
+        if re.search("pool.d.*_backward", name) and len(set(map(len, args[:2]))) > 1:
+            raise NoAnswerError(f"the operands of {name} differ in their first size")
         result = function(*args, **kwargs or {})
         operand = args[0] if args and torch.is_tensor(args[0]) else None
-        name = getattr(function, "__name__", "").partition(".")[0].lstrip("_")
         return self._after_op(
             name, operand, result, lambda other: function(other, *args[1:], **kwargs or {})
         )

@@ -82,8 +82,12 @@ class Tensor:
     def unfused(self) -> Tensor:
         """The same elements behind a leading 1. IREE fuses nothing across this reshape."""
         shape = [1, *physical(self.shape, self.order)]
+        kind = tensor_type(shape, self.value.type.element_type)
+        if not self.shape:
+            # IREE cannot take the reshape of a scalar.
+            return Tensor(tensor.expand_shape(kind, self.value, [], [], [1]), (1,), (0,))
         sizes = tensor.from_elements(tensor_type([len(shape)], ir.IndexType.get()), indices(shape))
-        view = tensor.reshape(tensor_type(shape, self.value.type.element_type), self.value, sizes)
+        view = tensor.reshape(kind, self.value, sizes)
         return Tensor(view, (1, *self.shape), (0, *(dimension + 1 for dimension in self.order)))
 
     def reader(self) -> Callable[[Sequence[Size]], ir.Value]:

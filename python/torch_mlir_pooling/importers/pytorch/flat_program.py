@@ -108,6 +108,8 @@ class FlatProgram:
             if name not in self.state:
                 constants[node] = self.weights[name]
         for node, value in constants.items():
+            if isinstance(value, torch.Tensor):
+                _copy_for_lists(node)
             node.replace_all_uses_with(value)
             graph.erase_node(node)
         for function, op in _INTEGER_OPS.items():
@@ -134,3 +136,14 @@ class FlatProgram:
 
 def is_run_time_value(node: Node) -> bool:
     return isinstance(node.meta.get("val"), torch.Tensor | torch.SymInt)
+
+
+def _copy_for_lists(constant: Node) -> None:
+    """torch-mlir imports a tensor that is an argument, but not one in a list."""
+    for user in list(constant.users):
+        if any(isinstance(a, list | tuple) and any(e is constant for e in a) for a in user.args):
+            with constant.graph.inserting_before(user):
+                copied = constant.graph.call_function(torch.ops.aten.clone.default, (constant,))
+            copied.meta = user.meta | {"val": constant.meta["val"]}
+            copied.meta.pop("tensor_meta", None)
+            user.replace_input_with(constant, copied)

@@ -12,7 +12,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import torch
 
 from ...mlir.diagnostics import location_text, op_name_in
-from ...mlir.torch_dialect import value_tensor_type
+from ...mlir.torch_dialect import is_value_tensor, value_tensor_type
 from ...mlir.torch_values import constant, name_of, producer
 from ...mlir.traversal import find_ops
 from .torch_builder import aten, element_of, entries, like, operand, replace_each, shape_of
@@ -47,12 +47,21 @@ def _user_op(op: ir.Operation) -> str:
     return op_name_in(op.location) or name_of(op)
 
 
+def _static_size(op: ir.Operation, axis: int) -> int | None:
+    return (shape_of(op.operands[0]) or [1])[axis]
+
+
+def _size(op: ir.Operation, axis: int) -> ir.Value:
+    if (known := _static_size(op, axis)) is not None:
+        return operand(known)
+    return aten("size.int", operand(0).type, op.operands[0], axis)
+
+
 def _in_range(op: ir.Operation, places: ir.Value, axis: int, from_end: bool) -> ir.Value:
     is_users = any(word in _user_op(op).lower() for word in _TAKES_INDICES)
     if not is_users or not element_of(places).startswith("si") or 0 in shape_of(places):
         return places
-    integer, known = operand(0).type, (shape_of(op.operands[0]) or [1])[axis]
-    size = operand(known) if known is not None else aten("size.int", integer, op.operands[0], axis)
+    integer, known, size = operand(0).type, _static_size(op, axis), _size(op, axis)
     lowest = aten("sub.int", integer, 0, size) if from_end else 0
     kept = aten("clamp", places.type, places, lowest, aten("sub.int", integer, size, 1))
     length = "its size" if known is None else f"the size {known}"
@@ -74,6 +83,22 @@ def _check_index_list(op: ir.Operation, variable: set[ir.Value]) -> None:
         op.operands[1] = torch.PrimListConstructOp(op.operands[1].type, kept).result
 
 
+def _check_targets(op: ir.Operation, variable: set[ir.Value]) -> None:
+    """torch-mlir's scatter does not count a negative index from the end."""
+
+    def from_start(axis: int, places: ir.Value) -> ir.Value:
+        if not (is_value_tensor(places.type) and element_of(places).startswith("si")):
+            return places
+        is_negative = aten("lt.Scalar", like(places, "i1"), places, 0)
+        wrapped = aten("add.Scalar", places.type, places, _size(op, axis), 1)
+        return aten("where.self", places.type, is_negative, wrapped, places)
+
+    _check_index_list(op, variable)
+    if given := entries(op.operands[1]):
+        targets = [from_start(axis, places) for axis, places in enumerate(given)]
+        op.operands[1] = torch.PrimListConstructOp(op.operands[1].type, targets).result
+
+
 def _check_divisor(op: ir.Operation, variable: set[ir.Value]) -> None:
     divisor = op.operands[1]
     if divisor in variable and all(element_of(v).startswith("si") for v in (divisor, op.result)):
@@ -87,7 +112,8 @@ _OPS_OF_RULE: dict[Callable[[ir.Operation, set[ir.Value]], None], list[str]] = {
     partial(_check_indices, 2): [
         *("index_select", "gather", "scatter.src", "scatter_add", "scatter_reduce.two")
     ],
-    _check_index_list: ["index.Tensor_hacked_twin", "index_put.hacked_twin"],
+    _check_index_list: ["index.Tensor_hacked_twin"],
+    _check_targets: ["index_put.hacked_twin"],
     _check_divisor: ["div.Tensor", "div.Tensor_mode", "remainder.Tensor", "fmod.Tensor"],
 }
 _RULES = {f"torch.aten.{name}": rule for rule, names in _OPS_OF_RULE.items() for name in names}
