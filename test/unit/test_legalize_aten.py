@@ -106,7 +106,8 @@ def test_a_bad_index_or_divisor_is_an_error():
 @pytest.mark.parametrize("backend", ["refbackend", "iree"])
 def test_a_negative_index_counts_from_the_end(backend):
     text = """x[y]; x[:, y]; x[y, y]; x.index_put((y,), x[0]); x.index_put((y, y), x[0, 0], True)
-        x.index_put((last,), x[0]); x.t().index_put((y,), x[0, 0]); x.take(y); torch.cat([y, last])"""
+        x.index_put((last,), x[0]); x.t().index_put((y,), x[0, 0]); x.take(y)
+        torch.cat([y, last])"""
     x, y, last = torch.randn(4, 3), torch.tensor([-1, 1, -3]), torch.tensor([-2])
     check(text, x, y, backend=backend, resized=torch.randn(5, 3), last=last)
 
