@@ -86,6 +86,13 @@ def test_angles_are_reduced_accurately():
     check("x.sin(); x.cos(); x.tan(); x.abs().log10()", x, backend="iree")
 
 
+def test_angles_on_the_axes_and_whole_steps():
+    x = torch.tensor([0.0, -0.0, 1, -2, INF, -INF, NAN])
+    text = """torch.atan2(x[:, None], x); torch.linspace(4.3, y, 50, dtype=torch.uint8)
+        torch.linspace(-4.7, 9.9, 8, dtype=torch.int32)"""
+    check(text, x, torch.tensor(50), backend="iree")
+
+
 def test_tensors_without_an_axis_or_an_element():
     text = """x[0].softmax(0); x[0].amin(0); x[0].gather(0, y); x.index_select(0, y); x[:0].var()
         x[:0].view(2, 0, 2).sum(1); x[0].scatter_add(0, y, x[1])"""

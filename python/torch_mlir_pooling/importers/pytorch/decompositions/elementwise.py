@@ -51,6 +51,19 @@ def _ignoring_nan(pick: Callable[..., Tensor], a: Tensor, b: Tensor) -> Tensor:
     return torch.where(a != a, b, torch.where(b != b, a, pick(a, b)))
 
 
+def _whole_steps(start: Any, end: Any, steps: int, *, dtype: Any = None, **_: Any) -> Any:
+    """For integers, PyTorch's `linspace` cuts its ends first, and counts from the nearer one."""
+    if dtype is None or dtype.is_floating_point or dtype.is_complex or steps < 2:
+        return NotImplemented
+    first, last = (
+        x.long().double() if isinstance(x, Tensor) else torch.full((), int(x), dtype=torch.float64)
+        for x in (start, end)
+    )
+    step, counts = (last - first) / (steps - 1), torch.arange(steps)
+    from_last = last - step * (steps - 1 - counts)
+    return torch.where(counts < steps // 2, first + step * counts, from_last).to(dtype)
+
+
 RULES: dict[Any, Callable[..., Any]] = {
     _aten.fmod.Scalar: _fmod,
     _aten.fmod.Tensor: _fmod,
@@ -60,4 +73,8 @@ RULES: dict[Any, Callable[..., Any]] = {
     _aten.fmin.default: partial(_ignoring_nan, torch.minimum),
     _aten.isfinite.default: _is_finite,
     _aten.isclose.default: _is_close,
+    **{
+        getattr(_aten.linspace, overload): _whole_steps
+        for overload in ("default", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor")
+    },
 }

@@ -9,7 +9,7 @@ from torch_mlir.dialects import arith, math
 
 from ...mlir.torch_values import producer
 from ...mlir.traversal import find_ops
-from .torch_builder import copy_of, replace_each
+from .torch_builder import replace_each
 
 _IS = arith.CmpFPredicate
 
@@ -52,7 +52,14 @@ def _unit(is_odd: ir.Value, base: ir.Value) -> ir.Value:
 
 
 def _arc_tangent(op: ir.Operation) -> list[ir.Value]:
-    return [math.copysign(copy_of(op)[0], op.operands[0])]
+    """IREE divides the operands, which gives NaN for two zeros or two infinities."""
+    y, x = op.operands
+    zero, one, infinity = (arith.constant(x.type, n) for n in (0.0, 1.0, float("inf")))
+    is_diagonal = arith.cmpf(_IS.OEQ, math.absf(y), math.absf(x))
+    is_origin = arith.andi(is_diagonal, arith.cmpf(_IS.OEQ, x, zero))
+    is_corner = arith.andi(is_diagonal, arith.cmpf(_IS.OEQ, math.absf(x), infinity))
+    run = arith.select(arith.ori(is_origin, is_corner), math.copysign(one, x), x)
+    return [math.copysign(math.atan2(arith.select(is_corner, one, math.absf(y)), run), y)]
 
 
 def _area_sine(op: ir.Operation) -> list[ir.Value]:
