@@ -56,7 +56,7 @@ def difference(program: Program, found: dict, wanted: dict, strides: str) -> str
             if name.startswith("self."):
                 continue  # A loaded file keeps its buffers inside, and only its results show them.
             return f"{name} is missing"
-        ours, scale = found[name], max([4, *theirs.value.abs().flatten().tolist()])
+        ours, scale = found[name], max([4, *theirs.value.double().abs().flatten().tolist()])
         # Sums may be reordered, and a compiler may keep more precision between two ops.
         tolerance = 0 if theirs.is_exact else program.roundings * program.epsilon * scale
         try:

@@ -113,6 +113,7 @@ def test_rearrangements_with_dynamic_sizes():
         case("y = DepthToSpace<blocksize=2>(x)", IMAGE, dynamic=[2]),
         case("y = SpaceToDepth<blocksize=2>(x)", noise(1, 2, 4, 6), dynamic=[0, 2, 3]),
         case("y = Reshape(x, s)", IMAGE, dynamic=every, s=[5, -1, 4]),
+        case("r = Reshape(x, s)  y = Neg(r)", IMAGE, dynamic=[0, 2], s=[-1]),
         case("y = Slice(x, s, e, a, t)", IMAGE, dynamic=[3], **backwards),
         case("y = Range(x, e, d)", np.array(7), e=1, d=3),
         case("y = ReverseSequence(x, n)", noise(3, 2, 2), dynamic=[0], n=[3, 2]),

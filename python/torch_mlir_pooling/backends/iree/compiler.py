@@ -10,6 +10,7 @@ from torch_mlir import ir
 
 from ...errors import CompilationError
 from ...extras import require
+from ...passes.mlir.blame import located_errors
 from ...passes.mlir.traversal import find_ops
 from ..arrays import entry_function
 from .entry import prepare_entry
@@ -69,12 +70,9 @@ def _run_compiler(module: ir.Module, machine: Machine) -> bytes:
                 return _compile_text(text, [*FLAGS, *machine.flags, *AS_TILED_MATMULS])
         return _compile_text(text, [*FLAGS, *machine.flags])
     except iree.compiler.CompilerToolError as error:
-        lines = str(error).splitlines()
         outcome = "crashed" if re.search(r"Error code: -\d|Stack dump", str(error)) else "failed"
-        complaints = [line[:600] for line in lines if "error:" in line] or lines[:12]
-        raise CompilationError(
-            f"IREE's compiler {outcome}:\n" + "\n".join(complaints[:12])
-        ) from None
+        complaints = located_errors(str(error), module) or str(error).splitlines()[:12]
+        raise CompilationError("\n".join([f"IREE's compiler {outcome}:", *complaints])) from None
 
 
 def _is_named_convolution(op: ir.Operation) -> bool:

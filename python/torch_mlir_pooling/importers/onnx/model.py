@@ -41,8 +41,11 @@ def load(model_or_path: ModelOrPath) -> ModelProto:
     spellings.shorten_default_domain(model)
     with _blaming(name):
         model = spellings.inline_functions(model)
-    if not model.graph.output or not opset_of(model):
+    if not model.graph.output or not model.opset_import:
         raise InputError(f"{name} has no outputs or no opset: it is empty or truncated")
+    if not opset_of(model):
+        domains = ", ".join(entry.domain for entry in model.opset_import)
+        raise InputError(f"{name} imports only {domains}, but must import ONNX's standard opset")
     _name_nodes(model)
     _check_pooling_attributes(model)
     with _blaming(name):

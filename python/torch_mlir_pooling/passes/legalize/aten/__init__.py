@@ -2,6 +2,7 @@
 
 from ..moments import Legalizations, Moment
 from .conversions import lower_conversions
+from .dynamic_views import lower_dynamic_views
 from .empty_results import drop_empty_results
 from .global_pools import recognize_global_pools
 from .math_functions import mend_math_functions
@@ -22,6 +23,7 @@ LEGALIZATIONS: Legalizations = {
         prevent_wrong_folds,
     ),
     Moment.DECOMPOSED: (
+        lower_dynamic_views,
         lower_conversions,
         widen_unsigned,
         crop_negative_pads,

@@ -9,7 +9,7 @@ from torch_mlir.dialects import arith, math
 
 from ...mlir.torch_values import producer
 from ...mlir.traversal import find_ops
-from .torch_builder import replace_each
+from .torch_builder import copy_of, replace_each
 
 _IS = arith.CmpFPredicate
 
@@ -67,6 +67,18 @@ def _area_sine(op: ir.Operation) -> list[ir.Value]:
     return [math.copysign(math.asinh(math.absf(op.operands[0])), op.operands[0])]
 
 
+def _near_zero(second: float, third: float, op: ir.Operation) -> list[ir.Value] | None:
+    """In f64, IREE's `expm1` and `log1p` cancel. These are the next terms of their series."""
+    x, kind = op.operands[0], op.result.type
+    if not isinstance(kind, ir.F64Type):
+        return None
+    series = arith.mulf(x, arith.constant(kind, third))
+    for term in (second, 1.0):
+        series = arith.mulf(x, arith.addf(series, arith.constant(kind, term)))
+    is_small = arith.cmpf(_IS.OLT, math.absf(x), arith.constant(kind, 1e-4))
+    return [arith.select(is_small, series, copy_of(op)[0])]
+
+
 def _decimal_logarithm(op: ir.Operation) -> list[ir.Value]:
     """IREE calls a function that it then cannot link."""
     return [arith.mulf(math.log(op.operands[0]), arith.constant(op.result.type, log10(e)))]
@@ -100,5 +112,7 @@ _RULES: dict[str, Callable[[ir.Operation], list[ir.Value] | None]] = {
     "math.atan2": _arc_tangent,
     "math.log10": _decimal_logarithm,
     **dict.fromkeys(("math.sin", "math.cos", "math.tan"), _circular),
+    "math.expm1": partial(_near_zero, 1 / 2, 1 / 6),
+    "math.log1p": partial(_near_zero, -1 / 2, 1 / 3),
     "math.asinh": _area_sine,
 }

@@ -140,7 +140,11 @@ def empty_like(source: ir.Value, element: str) -> ir.Value:
     return tensor.empty(sizes, scalar_type(element))
 
 
-def builtin(value: ir.Value) -> ir.Value:
+def builtin_type(value: ir.Value) -> ir.Type:
     dynamic = ir.ShapedType.get_dynamic_size()
     shape = [dynamic if size is None else size for size in shape_of(value)]
-    return to_builtin_tensor(value, ir.RankedTensorType.get(shape, scalar_type(element_of(value))))
+    return ir.RankedTensorType.get(shape, scalar_type(element_of(value)))
+
+
+def builtin(value: ir.Value) -> ir.Value:
+    return to_builtin_tensor(value, builtin_type(value))

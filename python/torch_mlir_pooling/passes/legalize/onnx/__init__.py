@@ -3,7 +3,8 @@
 from ..moments import Legalizations, Moment
 from .integer_casts import lower_integer_casts
 from .linear_quantization import expand_quantization
-from .run_time_shapes import check_squeezes, empty_reversed_ranges, lower_dynamic_views
+from .newer_ops import lower_newer_ops
+from .run_time_shapes import check_squeezes, empty_reversed_ranges
 from .while_loops import lower_loops
 
 LEGALIZATIONS: Legalizations = {
@@ -11,8 +12,8 @@ LEGALIZATIONS: Legalizations = {
     Moment.EMITTED: (
         expand_quantization,
         lower_integer_casts,
+        lower_newer_ops,
         check_squeezes,
         empty_reversed_ranges,
     ),
-    Moment.DECOMPOSED: (lower_dynamic_views,),
 }

@@ -15,8 +15,6 @@ from ..aten.torch_builder import (
     element_of,
     like,
     replace_each,
-    scalar_type,
-    shape_of,
 )
 
 # The numbers by which a `Cast` names its type. torch-mlir lacks that of int16.
@@ -52,9 +50,3 @@ def cast(value: ir.Value, element: str) -> ir.Value:
         return converted(value, element)
     to = ir.IntegerAttr.get(ir.IntegerType.get_signed(64), _DATA_TYPES[element])
     return operator("Cast", like(value, element), value, to=to)
-
-
-def builtin_type(value: ir.Value) -> ir.Type:
-    dynamic = ir.ShapedType.get_dynamic_size()
-    shape = [dynamic if size is None else size for size in shape_of(value)]
-    return ir.RankedTensorType.get(shape, scalar_type(element_of(value)))

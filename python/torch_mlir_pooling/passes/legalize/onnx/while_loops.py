@@ -9,8 +9,8 @@ from torch_mlir.dialects import arith, scf, tensor
 from ....emitters.indexing import index
 from ...mlir.torch_dialect import from_builtin_tensor, is_value_tensor
 from ...pooling.onnx_operators import optional_operand
-from ..aten.torch_builder import builtin, shape_of
-from .onnx_builder import builtin_type, rewrite_operators
+from ..aten.torch_builder import builtin, builtin_type, shape_of
+from .onnx_builder import rewrite_operators
 
 
 def lower_loops(module: ir.Module) -> None:
