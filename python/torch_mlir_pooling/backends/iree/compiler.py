@@ -39,9 +39,13 @@ AS_TILED_MATMULS = (
     "--iree-opt-data-tiling",
     "--iree-llvmcpu-enable-ukernels=all",
 )
-# O3 can fuse ops into a dispatch that IREE then refuses in one of these ways.
-_OVERFUSED = re.compile("write affecting operations on global resources|stack allocation")
-_LESS_FUSION = "--iree-dispatch-creation-enable-aggressive-fusion=false"
+# O3 can rewrite a program into one that IREE then refuses. For each such error, what avoids it.
+_RETREATS = {
+    "write affecting operations on global resources|stack allocation": (
+        "--iree-dispatch-creation-enable-aggressive-fusion=false"
+    ),
+    "failed to legalize operation 'tensor.cast'": "--iree-global-optimization-opt-level=O0",
+}
 
 
 def compile_module(
@@ -83,6 +87,7 @@ def _compile_text(text: bytes, flags: Sequence[str]) -> bytes:
     try:
         return bytes(iree.compiler.compile_str(text, extra_args=flags))
     except iree.compiler.CompilerToolError as error:
-        if not _OVERFUSED.search(str(error)):
+        known = (flag for sign, flag in _RETREATS.items() if re.search(sign, str(error)))
+        if not (retreats := [flag for flag in known if flag not in flags]):
             raise
-    return bytes(iree.compiler.compile_str(text, extra_args=[*flags, _LESS_FUSION]))
+    return _compile_text(text, [*flags, *retreats])

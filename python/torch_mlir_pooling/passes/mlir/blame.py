@@ -22,7 +22,7 @@ _COMPLAINT = re.compile(
     r"error: (?:loc\(.*?\): )?(.*)\n(?:(?!.*error: ).*\n)*?.*see current operation: (.*)"
 )
 _OP = re.compile(r'\s*(?:%[^=]*= )?"?([\w.]+)(?:"\(.*name =)?(?: "([^"]*)")?(.*) (loc\(.*\))')
-_ERROR = re.compile(r"error: (?:loc\(.*?\): )?(.*)((?:\n(?!.*error: ).*)*)")
+_ERROR = re.compile(r"error: (loc\(.*?\): )?(.*)((?:\n(?!.*error: ).*)*)")
 _NAMED_PLACE = re.compile(r'fused<"[^"]+">\[(?:"[^"]*"|[^"\[\]])*\]')
 _TENSOR = re.compile(r"!torch\.vtensor<(\[[^\]]*\]),([^>]*>?)>")
 # These are left over only because an op that reads them is.
@@ -70,10 +70,9 @@ def located_errors(log: str, module: ir.Module) -> list[str]:
     """The errors in a compiler's log that are about lowered ops, each under the user's op."""
     lines = []
     with module.context:
-        for message, rest in _ERROR.findall(log[:_MOST_READ]):
-            locations = [
-                _parsed(f"loc({text})") for text in _NAMED_PLACE.findall(message + rest)[-1:]
-            ]
+        for place, message, rest in _ERROR.findall(log[:_MOST_READ]):
+            named = _NAMED_PLACE.findall(place + message)[:1] or _NAMED_PLACE.findall(rest)[-1:]
+            locations = [_parsed(f"loc({text})") for text in named]
             if missing := re.match(r"undefined symbol: (\w+)", message):
                 name, message = f"math.{missing[1]}", f"IREE has no {missing[1]} function for f64"
                 ops = find_ops(module.operation, lambda op: op.name.startswith("math."))

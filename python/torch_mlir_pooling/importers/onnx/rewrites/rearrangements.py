@@ -1,5 +1,7 @@
 """Ops that only move elements, of which torch-mlir gets a case wrong or lacks one."""
 
+import functools
+
 import numpy as np
 from onnx import GraphProto, TensorProto, helper
 
@@ -74,9 +76,23 @@ def _reverse_sequences(new: Expansion) -> Tensor:
     return x.then("GatherElements", sources.then("Expand", x.then("Shape")), axis=time)
 
 
+def _first_index_of_planes(new: Expansion) -> Tensor | None:
+    """PyTorch's exporter broadcasts this slice of a max's indices, so its sizes must be static."""
+    x, bounds = new.input(0), [(given := new.optional(n)) and given.contents for n in range(1, 4)]
+    starts, ends, axes = (None if each is None else each.tolist() for each in bounds)
+    spatial = list(range(2, x.rank))
+    is_pooled = x.producer is not None and x.producer.node.op_type == "MaxPool"
+    is_first = (starts, ends, axes) == ([0] * len(spatial), [1] * len(spatial), spatial)
+    if not (is_pooled and is_first and new.optional(4) is None):
+        return None
+    return functools.reduce(lambda rest, axis: rest.take(np.array([0]), axis), spatial, x)
+
+
 def _slice(new: Expansion) -> Tensor | None:
     """torch-mlir clamps the ends of a backward slice as those of a forward one."""
     x, named, steps = new.input(0), new.optional(3), new.optional(4)
+    if first := _first_index_of_planes(new):
+        return first
     if steps is None or (steps.contents is not None and (steps.contents > 0).all()):
         return None
     if steps.contents is not None and not steps.contents.all():
