@@ -119,6 +119,12 @@ def test_a_negative_index_counts_from_the_end(backend):
     check(text, x, y, backend=backend, resized=torch.randn(5, 3), last=last)
 
 
+def test_a_view_that_needs_the_strides_which_eager_gives():
+    text = """F.interpolate(x, scale_factor=2.0).permute(0, 2, 3, 1).view(-1)
+        F.pad(x, [1] * 4, "reflect").permute(0, 2, 3, 1).view(-1); F.instance_norm(x).view(-1)"""
+    check(text, torch.randn(2, 4, 5, 6).contiguous(memory_format=torch.channels_last))
+
+
 def test_constants_are_not_folded_wrongly():
     text = """two < 0; two == 2; -three <= -2.5; -three // 2; -three % 2; (two - 4.5) % 2
         torch.full((), -3) // 2; torch.tensor(True) > 0"""

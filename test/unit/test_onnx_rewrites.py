@@ -108,7 +108,8 @@ SQUEEZE_IF_ONE = """shape = Shape(x)  size = Gather(shape, axis)  is_one = Equal
 
 PADS_FROM_A_SIZE = """shape = Shape(x)  size = Gather(shape, axis)  c = Concat<axis=0>(a, size, b)
     pairs = Reshape(c, s)  y = Transpose(pairs)"""
-INDICES_IN_PLANES = """m, i = MaxPool<kernel_shape=[2, 2]>(x)  n, j = MaxPool<kernel_shape=[1, 1]>(x)
+INDICES_IN_PLANES = """m, i = MaxPool<kernel_shape=[2, 2]>(x)
+    n, j = MaxPool<kernel_shape=[1, 1]>(x)
     first = Slice(j, s, e, a)  y = Sub(i, first)"""
 
 
@@ -120,7 +121,7 @@ def test_rearrangements_with_dynamic_sizes():
         case("y = SpaceToDepth<blocksize=2>(x)", noise(1, 2, 4, 6), dynamic=[0, 2, 3]),
         case("y = Reshape(x, s)", IMAGE, dynamic=every, s=[5, -1, 4]),
         case("r = Reshape(x, s)  y = Neg(r)", IMAGE, dynamic=[0, 2], s=[-1]),
-        case(PADS_FROM_A_SIZE, IMAGE, dynamic=[2], a=[0] * 3, b=[0] * 4, axis=[2], s=[4, 2]),
+        case(PADS_FROM_A_SIZE, IMAGE, dynamic=[2], a=[0] * 3, b=[5] * 4, axis=[2], s=[4, 2]),
         case(INDICES_IN_PLANES, IMAGE, dynamic=[2, 3], s=[0, 0], e=[1, 1], a=[2, 3]),
         case("y = Slice(x, s, e, a, t)", IMAGE, dynamic=[3], **backwards),
         case("y = Range(x, e, d)", np.array(7), e=1, d=3),

@@ -52,7 +52,7 @@ def decompose(
         if Aliases(program.graph_module).reads_addresses:
             program = _retraced(program, {_AS_STRIDED_SCATTER: as_strided_scatter})
             index_in_place_of_as_strided(program.graph_module)
-        program = _retraced(program, table)
+        program = _retraced(_with_views_that_may_copy(program), table)
     else:
         # Retracing is slow. The importer changes the graph, though, so that is copied.
         program = editable_copy(program)
@@ -60,6 +60,17 @@ def decompose(
         remove_aliases(program.graph)
     settle_fixed_sizes(program.graph)
     restore_global_pooling(program.graph_module)
+    return program
+
+
+def _with_views_that_may_copy(program: ExportedProgram) -> ExportedProgram:
+    """A decomposition may give other strides than its op does, which a `view` could refuse."""
+    program = editable_copy(program)
+    aliases = Aliases(program.graph_module)
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
+        if aliases.origins[node].owner not in aliases.written:
+            node.target = torch.ops.aten.reshape.default
+    program.graph_module.recompile()
     return program
 
 

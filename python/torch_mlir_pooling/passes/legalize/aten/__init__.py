@@ -3,7 +3,7 @@
 from ..moments import Legalizations, Moment
 from .conversions import lower_conversions
 from .dynamic_views import lower_dynamic_views
-from .element_lists import start_lists_from_constants
+from .element_lists import flatten_element_lists
 from .empty_results import drop_empty_results
 from .global_pools import recognize_global_pools
 from .math_functions import mend_math_functions
@@ -34,6 +34,6 @@ LEGALIZATIONS: Legalizations = {
     Moment.LINALG: (
         reveal_operands,
         mend_math_functions,
-        start_lists_from_constants,
+        flatten_element_lists,
     ),
 }
