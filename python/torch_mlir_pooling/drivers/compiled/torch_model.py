@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -10,11 +11,14 @@ from ...backends.calling.operands import check_readable
 from ...backends.calling.writes import ForkSafeLock
 from ...errors import InputError
 from ...report import Report
+from ...torch_internals import is_ordinary, is_thread_ordinary
 from .building import refuse_pickling
 from .recompiling import Variants, tracing_lock
+from .variants import Variant
 
 # As many as a model that is switched between training and evaluation needs.
 _REMEMBERED_SETTINGS = 3
+_REMEMBERED_CALLS = 16
 
 
 class CompiledModel:
@@ -23,6 +27,7 @@ class CompiledModel:
     def __init__(self, variants: Variants) -> None:
         self._variants = variants
         self._earlier: list[Variants] = []
+        self._checked: dict[Hashable, tuple[Variants, Variant]] = {}
         self._state_lock = ForkSafeLock()
 
     @property
@@ -31,14 +36,17 @@ class CompiledModel:
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         variants = self._variants if self._variants.watch.holds() else self._follow_model()
-        values = variants.flatten(inputs, named)
-        for slot, value in zip(variants.signature.inputs, values, strict=True):
-            if isinstance(value, torch.Tensor):
-                check_readable(slot.name, value, variants.options.device)
-            elif slot.kind == "tensor":
-                kind = type(value).__name__
-                raise InputError(f"input {slot.name} is a {kind}, but must be a tensor")
-        variant = variants.serving(values)
+        # The checks would take longer than a small pool, so a call like an earlier one skips them.
+        key = None if named else _call_key(inputs)
+        checked_by, variant = self._checked.get(key, (None, None))
+        values: Sequence[Any] = inputs
+        if checked_by is not variants or variant is None:
+            values = variants.flatten(inputs, named)
+            variant = _checked_variant(variants, values)
+            if key is not None:
+                if len(self._checked) >= _REMEMBERED_CALLS:
+                    self._checked.clear()
+                self._checked[key] = variants, variant
         if variant.signature.state:
             with self._state_lock:
                 outputs = variant.run(variants.weights, values)
@@ -72,6 +80,28 @@ class CompiledModel:
                     break
             else:
                 known, variants = None, present.traced_again()
+            self._checked.clear()
             others = [other for other in (present, *self._earlier) if other is not known]
             self._variants, self._earlier = variants, others[:_REMEMBERED_SETTINGS]
             return variants
+
+
+def _call_key(inputs: Sequence[Any]) -> Hashable | None:
+    """All that the checks read of a call with plain tensors, or None for any other call."""
+    if not is_thread_ordinary():
+        return None
+    key: list[Hashable] = []
+    for x in inputs:
+        if type(x) is not torch.Tensor or not is_ordinary(x) or not x.untyped_storage().nbytes():
+            return None
+        key += x.shape, x.stride(), x.dtype, x.storage_offset()
+    return tuple(key)
+
+
+def _checked_variant(variants: Variants, values: Sequence[Any]) -> Variant:
+    for slot, value in zip(variants.signature.inputs, values, strict=True):
+        if isinstance(value, torch.Tensor):
+            check_readable(slot.name, value, variants.options.device)
+        elif slot.kind == "tensor":
+            raise InputError(f"input {slot.name} is a {type(value).__name__}, but must be a tensor")
+    return variants.serving(values)
