@@ -65,6 +65,17 @@ def slim_video_resnet():
     return nn.Sequential(*stem, block(4, 8, 2), *head).eval(), torch.randn(1, 3, 4, 16, 16)
 
 
+def test_checked_indices_of_a_dynamic_size(driver):
+    class Lookup(nn.Module):
+        def forward(self, x):
+            places = x.abs().long().clamp(max=2)
+            return x.gather(1, places), x.scatter_add(1, places, x)
+
+    x = torch.randn(4, 3)
+    run = compile_on("vulkan", Lookup(), [x], ({0: torch.export.Dim.AUTO},))
+    torch.testing.assert_close(run(x), Lookup()(x))
+
+
 def test_a_video_resnet_in_float(driver):
     model, clip = slim_video_resnet()
     compiled = compile_on("vulkan", model, (clip,))

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from torch_mlir import ir
 
 from ..report import Report
+from .barriers import isolate_untiled_ops
 from .convolution.decomposition import decompose
 from .cropping import crop_convolution_inputs
 from .dumps import dump
@@ -21,7 +22,6 @@ from .legalize import aten, onnx
 from .legalize.moments import Moment
 from .mlir.stock_passes import BACKEND_TO_LINALG, FX_TO_BACKEND, ONNX_TO_BACKEND, run_passes
 from .pooling.onnx_operators import onnx_function
-from .scatter_barriers import isolate_scatters
 
 # Entered round each stage, with the stage's name and the IR that it starts from.
 StageHook: TypeAlias = Callable[[str, ir.Module | None], contextlib.AbstractContextManager[object]]
@@ -81,7 +81,7 @@ PASSES: dict[str, tuple[Callable[[Job], None] | Form, ...]] = {
         _to_linalg,
         partial(_legalize, Moment.LINALG),
         _crop,
-        isolate_scatters,
+        isolate_untiled_ops,
         "linalg",
     ),
 }

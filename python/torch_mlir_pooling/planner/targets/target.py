@@ -19,15 +19,16 @@ class Target:
     linalg: LinalgTuning
     kernels: KernelTuning | None = None
     processor: Processor | None = None
+    is_iree: bool = False
 
 
-IREE_GPU = Target("gpu", linalg_tuning.IREE_GPU)
+IREE_GPU = Target("gpu", linalg_tuning.IREE_GPU, is_iree=True)
 
 
 def iree_cpu(processor: Processor) -> Target:
     """Stock IREE on this processor."""
     kernels = KernelTuning(processor.vector_bits, flushes_subnormals=True)
-    return Target("iree-cpu", linalg_tuning.IREE_CPU, kernels, processor)
+    return Target("iree-cpu", linalg_tuning.IREE_CPU, kernels, processor, is_iree=True)
 
 
 def as_target(target: str | Target) -> Target:
