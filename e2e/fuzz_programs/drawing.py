@@ -52,6 +52,8 @@ def _empty_program(random: Random, route: Route) -> Program:
     example, is_dynamic = _call(random, random.choice(_SHAPES)), random.random() < 0.25
     *outer, width = example.shape
     other = _call(random, example.shape) if random.random() < 0.15 else example
+    if not route.follows_autocast:
+        other = replace(other, autocast=example.autocast)
     if is_dynamic:
         other = replace(other, shape=(*outer, width + random.choice([1, 2, 4])))
     dtype = _weighted(random, _TYPES)

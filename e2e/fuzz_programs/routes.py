@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -113,6 +113,8 @@ class Route:
     pools_as: tuple[str, ...] = ("function", "module")
     # Which of the results must have eager's strides: "all", "all but pools" or "none".
     strides: str = "all"
+    # A saved file keeps the autocast that it was compiled under.
+    follows_autocast: bool = True
 
 
 def _in_pytorch(weight: int, build, pools_as: str) -> Route:
@@ -137,7 +139,7 @@ ROUTES = {
     "refbackend": _whole_graph(7, partial(_compiled, backend="refbackend")),
     "iree": _whole_graph(2, partial(_compiled, backend="iree", strategy=_KERNEL)),
     "iree-unforced": _whole_graph(2, partial(_compiled, backend="iree")),
-    "saved": _whole_graph(2, _saved),
+    "saved": replace(_whole_graph(2, _saved), follows_autocast=False),
     "vulkan": _whole_graph(1, partial(_compiled, backend="iree", device="vulkan")),
     "inductor": Route(
         1,

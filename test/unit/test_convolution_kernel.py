@@ -54,6 +54,10 @@ def test_seeded_layers_without_the_kernel():
     convolutions.check(drawn("onnx", range(9)), "onnx", "refbackend")
 
 
+def test_output_padding_beside_same_padding():
+    convolutions.check(drawn("onnx", [31]), "onnx")
+
+
 def test_the_oldest_x86():
     convolutions.check(drawn("int8", range(6, 9)), "int8", cpu="x86-64")
 

@@ -125,6 +125,11 @@ def test_a_view_that_needs_the_strides_which_eager_gives():
     check(text, torch.randn(2, 4, 5, 6).contiguous(memory_format=torch.channels_last))
 
 
+def test_a_widened_tensor_beside_its_own_slice():
+    text = "(v := x.float().view(-1) / 4 - 6) - v[0]; (v := x.float())[1:] - v[:-1]"
+    check(text, torch.arange(1152).view(4, 12, 24).to(torch.uint8), backend="iree")
+
+
 def test_constants_are_not_folded_wrongly():
     text = """two < 0; two == 2; -three <= -2.5; -three // 2; -three % 2; (two - 4.5) % 2
         torch.full((), -3) // 2; torch.tensor(True) > 0"""

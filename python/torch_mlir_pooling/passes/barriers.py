@@ -1,7 +1,7 @@
 """Keeping IREE from fusing an op that it cannot tile with what computes its operands.
 
 It would put those on the stack, or in a GPU's shared memory, and refuse more than a few thousand.
-A scatter might also add an update more than once.
+A scatter might also add an update more than once, and a slice make the compiler loop for ever.
 """
 
 from torch_mlir import ir
@@ -9,7 +9,10 @@ from torch_mlir.dialects import tensor
 
 from ..emitters.indexing import index
 from .job import Job
+from .mlir.torch_values import producer
 from .mlir.traversal import find_ops
+
+_RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 
 
 def isolate_untiled_ops(job: Job) -> None:
@@ -22,7 +25,9 @@ def isolate_untiled_ops(job: Job) -> None:
 
 
 def _isolated_operands(op: ir.Operation) -> tuple[int, ...]:
-    """A scatter's updates and indices, and the dynamic mask that a check counts."""
+    """A scatter's updates and indices, a sliced tensor, and the mask that a check counts."""
+    if op.name == "tensor.extract_slice":
+        return (0,) if _is_widened(op.operands[0]) else ()
     if op.name == "tm_tensor.scatter":
         return 0, 1
     if op.name != "linalg.generic" or len(op.operands) != 2 or len(op.results) != 1:
@@ -30,6 +35,30 @@ def _isolated_operands(op: ir.Operation) -> tuple[int, ...]:
     mask, count = (value.type for value in op.operands)
     is_count = isinstance(mask, ir.RankedTensorType) and count.rank == 0
     return (0,) if is_count and str(mask.element_type) == "i1" and not mask.has_static_shape else ()
+
+
+def _is_widened(value: ir.Value) -> bool:
+    """Whether pointwise ops make it of narrower elements. IREE copies them into each reader."""
+    bits, pending, seen = _bits(value), [value], {value}
+    while pending:
+        op = producer(pending.pop())
+        if op is None or not (op.name in _RESHAPES or _is_pointwise(op)):
+            continue
+        sources = op.operands[: 1 if op.name in _RESHAPES else len(op.operands) - len(op.results)]
+        tensors = {v for v in sources if isinstance(v.type, ir.RankedTensorType)} - seen
+        if any(1 < _bits(source) < bits for source in tensors):
+            return True
+        pending += tensors
+        seen |= tensors
+    return False
+
+
+def _is_pointwise(op: ir.Operation) -> bool:
+    return op.name == "linalg.generic" and "reduction" not in str(op.attributes["iterator_types"])
+
+
+def _bits(value: ir.Value) -> int:
+    return int(getattr(value.type.element_type, "width", 64))
 
 
 def _behind_a_barrier(value: ir.Value) -> ir.Value:

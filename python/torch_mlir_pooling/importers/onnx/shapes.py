@@ -78,7 +78,8 @@ def declared_shape(info: onnx.ValueInfoProto) -> list[int | None]:
 
 def _shapes(model: ModelProto) -> dict[str, list[int | None]]:
     infos = (i for g in graphs(model.graph) for i in (*g.input, *g.value_info, *g.output))
-    return {info.name: declared_shape(info) for info in infos}
+    weights = {t.name: list(t.dims) for g in graphs(model.graph) for t in g.initializer}
+    return {**weights, **{info.name: declared_shape(info) for info in infos}}
 
 
 def _replace_pools(model: ModelProto, shapes: dict[str, list[int | None]]) -> list[NodeProto]:
@@ -86,6 +87,8 @@ def _replace_pools(model: ModelProto, shapes: dict[str, list[int | None]]) -> li
     with_ceil_mode = []
 
     def stand_in(node: NodeProto) -> list[NodeProto]:
+        if full_name(node) == "ConvTranspose" and len(node.input) > 1:
+            return [_within_same_size(node, shapes.get(node.input[1], [])[2:])]
         if not (is_our_pooling(node) and node.input and node.output):
             return [node]
         if attributes_of(node).get("ceil_mode"):
@@ -94,6 +97,20 @@ def _replace_pools(model: ModelProto, shapes: dict[str, list[int | None]]) -> li
 
     replace_nodes(model.graph, stand_in)
     return with_ceil_mode
+
+
+def _within_same_size(node: NodeProto, kernel: list[Any]) -> NodeProto:
+    """ONNX Runtime's `output_padding` takes a SAME result no further than the strides do."""
+    given = attributes_of(node)
+    kernel, extras = given.get("kernel_shape", kernel), given.get("output_padding")
+    if not (given.get("auto_pad", "").startswith("SAME") and extras and kernel and all(kernel)):
+        return node
+    steps = (given.get(name, [1] * len(kernel)) for name in ("strides", "dilations"))
+    given["output_padding"] = [
+        min(extra, max(stride - (taps - 1) * dilation - 1, 0))
+        for extra, taps, stride, dilation in zip(extras, kernel, *steps, strict=False)
+    ]
+    return helper.make_node(node.op_type, node.input, node.output, **given)
 
 
 def _stand_in(node: NodeProto, rank: int) -> list[NodeProto]:
