@@ -17,7 +17,9 @@ AGREES, REFUSED, PYTORCH_DIFFERS, FAILS = "agrees", "refused", "PyTorch differs"
 _CAUSES = {
     "a whole graph has no memory between or around a tensor's elements": (
         r"as_strided to a tensor that has gaps|outside a tensor with as_strided"
+        r"|storage offsets cannot be mapped"
     ),
+    "a saved file cannot compile again for other strides": r"but the model observes them",
     "PyTorch cannot functionalize a write past as_strided": r"as_strided\(\) is non-compositional",
 }
 # These causes hold only if PyTorch alone raises too, at the same stage.

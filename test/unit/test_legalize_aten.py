@@ -121,7 +121,8 @@ def test_a_negative_index_counts_from_the_end(backend):
 
 def test_a_view_that_needs_the_strides_which_eager_gives():
     text = """F.interpolate(x, scale_factor=2.0).permute(0, 2, 3, 1).view(-1)
-        F.pad(x, [1] * 4, "reflect").permute(0, 2, 3, 1).view(-1); F.instance_norm(x).view(-1)"""
+        F.pad(x, [1] * 4, "reflect").permute(0, 2, 3, 1).view(-1); F.instance_norm(x).view(-1)
+        ((v := F.interpolate(x, 7, mode="bilinear")).reshape(-1).add_(1), v)"""
     check(text, torch.randn(2, 4, 5, 6).contiguous(memory_format=torch.channels_last))
 
 

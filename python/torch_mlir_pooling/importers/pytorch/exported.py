@@ -49,7 +49,8 @@ def decompose(
     only_pools = all(map(pooling_name, calls - {operator.getitem, *ALIASES}))
     # Autocast's casts enter the graph only when it is traced again.
     if table and (torch.is_autocast_enabled("cpu") or not only_pools):
-        if Aliases(program.graph_module).reads_addresses:
+        # Our decompositions may change strides, so what depends on those is settled first.
+        if Aliases(program.graph_module).depends_on_strides:
             program = _retraced(program, {_AS_STRIDED_SCATTER: as_strided_scatter})
             index_in_place_of_as_strided(program.graph_module)
         program = _retraced(_with_views_that_may_copy(program), table)
