@@ -131,6 +131,21 @@ def test_a_widened_tensor_beside_its_own_slice():
     check(text, torch.arange(1152).view(4, 12, 24).to(torch.uint8), backend="iree")
 
 
+def test_a_gather_from_a_strided_slice():
+    check('F.pad(x[..., ::2][:, 1:], [1, 0], "replicate")', torch.randn(2, 3, 8), backend="iree")
+
+
+def test_a_gather_that_is_read_in_two_types():
+    text = '(v := F.interpolate(x, 5, mode="nearest-exact")), v + y, v.clamp(-9, 9).char()'
+    x, y = (4 * torch.randn(2, 3, *sizes).bfloat16() for sizes in ([4, 6, 8], [5, 5, 5]))
+    check(text, x, y, backend="iree")
+
+
+def test_autocast_widens_a_pad():
+    with torch.autocast("cpu"):
+        check('F.pad(x, [1] * 4, "replicate")', torch.randn(2, 3, 4, 5).bfloat16())
+
+
 def test_constants_are_not_folded_wrongly():
     text = """two < 0; two == 2; -three <= -2.5; -three // 2; -three % 2; (two - 4.5) % 2
         torch.full((), -3) // 2; torch.tensor(True) > 0"""

@@ -19,15 +19,18 @@ def isolate_untiled_ops(job: Job) -> None:
     if not job.target.is_iree:
         return
     for op in find_ops(job.root, lambda op: bool(_isolated_operands(op))):
-        with op.context, ir.InsertionPoint(op), op.location:
+        outermost = op.parent if op.parent.name == "linalg.generic" else op
+        with op.context, ir.InsertionPoint(outermost), op.location:
             for position in _isolated_operands(op):
                 op.operands[position] = _behind_a_barrier(op.operands[position])
 
 
 def _isolated_operands(op: ir.Operation) -> tuple[int, ...]:
-    """A scatter's updates and indices, a sliced tensor, and the mask that a check counts."""
+    """A scatter's updates and indices, what is sliced or gathered, and a check's mask."""
     if op.name == "tensor.extract_slice":
         return (0,) if _is_widened(op.operands[0]) else ()
+    if op.name == "tensor.extract":
+        return (0,) if op.parent.name == "linalg.generic" and _is_strided(op.operands[0]) else ()
     if op.name == "tm_tensor.scatter":
         return 0, 1
     if op.name != "linalg.generic" or len(op.operands) != 2 or len(op.results) != 1:
@@ -50,6 +53,15 @@ def _is_widened(value: ir.Value) -> bool:
             return True
         pending += tensors
         seen |= tensors
+    return False
+
+
+def _is_strided(value: ir.Value) -> bool:
+    """IREE cannot translate a gather from a slice that skips elements."""
+    while (op := producer(value)) and op.name in (*_RESHAPES, "tensor.extract_slice"):
+        if op.name not in _RESHAPES and set(op.attributes["static_strides"]) != {1}:
+            return True
+        value = op.operands[0]
     return False
 
 

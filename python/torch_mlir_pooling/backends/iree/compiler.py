@@ -45,6 +45,7 @@ _RETREATS = {
         "--iree-dispatch-creation-enable-aggressive-fusion=false"
     ),
     "failed to legalize operation 'tensor.cast'": "--iree-global-optimization-opt-level=O0",
+    "expand_shape' op expected collapsed type": "--iree-dispatch-creation-fuse-multi-use=false",
 }
 
 

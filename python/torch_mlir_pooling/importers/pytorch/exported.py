@@ -53,7 +53,7 @@ def decompose(
         if Aliases(program.graph_module).depends_on_strides:
             program = _retraced(program, {_AS_STRIDED_SCATTER: as_strided_scatter})
             index_in_place_of_as_strided(program.graph_module)
-        program = _retraced(_with_views_that_may_copy(program), table)
+        program = _retraced(_ready_for_decomposing(program), table)
     else:
         # Retracing is slow. The importer changes the graph, though, so that is copied.
         program = editable_copy(program)
@@ -64,9 +64,16 @@ def decompose(
     return program
 
 
-def _with_views_that_may_copy(program: ExportedProgram) -> ExportedProgram:
-    """A decomposition may give other strides than its op does, which a `view` could refuse."""
+def _ready_for_decomposing(program: ExportedProgram) -> ExportedProgram:
+    """Keep what a decomposition may lose: the strides that a view needs, and autocast's cast."""
     program = editable_copy(program)
+    for pad in program.graph.find_nodes(op="call_function", target=torch.ops.aten.pad.default):
+        source = pad.args[0]
+        if (dtype := pad.meta["val"].dtype) != source.meta["val"].dtype:
+            with program.graph.inserting_before(pad):
+                cast = program.graph.call_function(torch.ops.aten.to.dtype, (source, dtype))
+            cast.meta = pad.meta | {"val": source.meta["val"].to(dtype)}
+            pad.update_arg(0, cast)
     aliases = Aliases(program.graph_module)
     for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
         if aliases.origins[node].owner not in aliases.written:
