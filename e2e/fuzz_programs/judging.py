@@ -19,6 +19,7 @@ _CAUSES = {
         r"as_strided to a tensor that has gaps|outside a tensor with as_strided"
         r"|storage offsets cannot be mapped"
     ),
+    "PyTorch traces a 3-D convolution with the wrong strides": r"loses its channels-last strides",
     "a saved file cannot compile again for other strides": r"but the model observes them",
     "PyTorch cannot functionalize a write past as_strided": r"as_strided\(\) is non-compositional",
 }

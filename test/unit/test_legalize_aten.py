@@ -6,7 +6,7 @@ import torch
 import torch.ao.quantization.fx._decomposed  # This registers the quantized_decomposed ops.
 import torch.nn.functional as F
 
-from torch_mlir_pooling import ExecutionError, compile, fx
+from torch_mlir_pooling import CompilationError, ExecutionError, compile, fx
 
 NAN, INF = torch.nan, torch.inf
 SCOPE = {"torch": torch, "F": F, "q": torch.ops.quantized_decomposed}
@@ -139,6 +139,19 @@ def test_a_gather_that_is_read_in_two_types():
     text = '(v := F.interpolate(x, 5, mode="nearest-exact")), v + y, v.clamp(-9, 9).char()'
     x, y = (4 * torch.randn(2, 3, *sizes).bfloat16() for sizes in ([4, 6, 8], [5, 5, 5]))
     check(text, x, y, backend="iree")
+
+
+def test_equal_sums_of_a_pool_stay_right():
+    text = "(v := F.avg_pool1d(x, 2) + y), (v + y * 1).index_select(2, places), y * 1 + v"
+    x, y = torch.randn(2, 3, 8), torch.randn(2, 3, 4)
+    check(text, x, y, backend="iree", places=torch.arange(8) // 2)
+
+
+def test_a_write_that_hangs_on_mistaken_strides_is_refused():
+    text = "(v := F.conv3d(x, y)).contiguous(memory_format=torch.channels_last_3d).mul_(2), v"
+    x = torch.randn(2, 3, 4, 6, 8).contiguous(memory_format=torch.channels_last_3d)
+    with pytest.raises(CompilationError, match=r"conv3d.*loses its channels-last strides"):
+        check(text, x, torch.randn(3, 3, 3, 3, 3))
 
 
 def test_autocast_widens_a_pad():

@@ -30,6 +30,8 @@ FLAGS = (
     "--iree-vm-bytecode-module-strip-source-map",
     # IREE fails on a small bf16 weight that it copies into a dispatch.
     "--iree-flow-inline-constants-max-byte-length=0",
+    # An op fused with several of its readers can have its results mixed up, with no error.
+    "--iree-dispatch-creation-fuse-multi-use=false",
     # torch-mlir's own lowering of a fill would set this warning off.
     "--iree-global-opt-enable-warn-on-uninitialized-values=false",
 )
@@ -45,7 +47,6 @@ _RETREATS = {
         "--iree-dispatch-creation-enable-aggressive-fusion=false"
     ),
     "failed to legalize operation 'tensor.cast'": "--iree-global-optimization-opt-level=O0",
-    "expand_shape' op expected collapsed type": "--iree-dispatch-creation-fuse-multi-use=false",
 }
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import operator
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -11,7 +12,7 @@ import torch
 from torch.export import ExportedProgram
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
-from ...torch_internals import editable_copy, sizes_may_be_one
+from ...torch_internals import editable_copy, sizes_may_be_one, suggest_memory_format
 from .addresses import as_strided_scatter, index_in_place_of_as_strided
 from .aliases import Aliases
 from .decompositions import with_our_rules
@@ -43,6 +44,7 @@ def decompose(
     """
     if isinstance(table, str):
         _refuse_what_decomposes_wrongly(program.graph)
+        _refuse_mistaken_strides(program.graph_module)
         table = with_our_rules(get_decomposition_table())
     table = without_pooling(get_decomposition_table() if table is None else table)
     calls = {node.target for node in program.graph.nodes if node.op == "call_function"}
@@ -87,6 +89,21 @@ def _refuse_what_decomposes_wrongly(graph: torch.fx.Graph) -> None:
         source, position = node.args
         if "flash_attention_for_cpu" in str(source.target) and position == 1 and node.users:
             raise refusal(source, "PyTorch's decomposition does not compute its second result")
+
+
+def _refuse_mistaken_strides(module: torch.fx.GraphModule) -> None:
+    """Tracing takes the result of a 3-D convolution for contiguous, where eager's may not be."""
+    for node in module.graph.nodes:
+        if re.match(r"aten\.conv(3d|_transpose3d|olution)\.", str(node.target)):
+            operands = (operand.meta["val"] for operand in node.args[:2])
+            is_last = torch.channels_last_3d in map(suggest_memory_format, operands)
+            is_lost = is_last and suggest_memory_format(node.meta["val"]) is torch.contiguous_format
+            if is_lost and Aliases(module).depends_on_strides:
+                raise refusal(
+                    node,
+                    "PyTorch's tracer loses its channels-last strides, and the model writes "
+                    "through a reshape or reads by address. Make its operands contiguous",
+                )
 
 
 def with_every_buffer_stored(program: ExportedProgram) -> ExportedProgram:

@@ -70,7 +70,8 @@ def _repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
 
 
 def _scaled(size: int, factor: float) -> int:
-    return torch.sym_int(size * factor) if factor % 1 else size * int(factor)
+    """No result is empty, and a later slice of one element is static only if that is known."""
+    return torch.sym_max(1, torch.sym_int(size * factor)) if factor % 1 else size * int(factor)
 
 
 def _taken(x: Tensor, axis: int, places: Tensor) -> Tensor:
