@@ -78,7 +78,8 @@ def _reverse_sequences(new: Expansion) -> Tensor:
 
 def _first_index_of_planes(new: Expansion) -> Tensor | None:
     """PyTorch's exporter broadcasts this slice of a max's indices, so its sizes must be static."""
-    x, bounds = new.input(0), [(given := new.optional(n)) and given.contents for n in range(1, 4)]
+    x = new.input(0)
+    bounds = [given.contents if given else None for given in map(new.optional, range(1, 4))]
     starts, ends, axes = (None if each is None else each.tolist() for each in bounds)
     spatial = list(range(2, x.rank))
     is_pooled = x.producer is not None and x.producer.node.op_type == "MaxPool"

@@ -69,7 +69,7 @@ def _repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
     return spread.view(*x.shape[:2], *map(_scaled, x.shape[2:], counts))
 
 
-def _scaled(size: int, factor: float) -> int:
+def _scaled(size: int, factor: float) -> Any:
     """No result is empty, and a later slice of one element is static only if that is known."""
     return torch.sym_max(1, torch.sym_int(size * factor)) if factor % 1 else size * int(factor)
 
