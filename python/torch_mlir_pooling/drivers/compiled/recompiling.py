@@ -90,6 +90,11 @@ class Variants:
         arguments = self._model, self._examples, self._dynamic_shapes, self.options
         return Variants(*arguments, self.weights)
 
+    @property
+    def may_skip_checks(self) -> bool:
+        """Whether types, sizes and strides decide a call. A native op measures its own storage."""
+        return self.options.backend == "native" and not self._sensitivity.offsets
+
     def flatten(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         arguments = self.signature.bind(inputs, named)
         if self._is_flat:

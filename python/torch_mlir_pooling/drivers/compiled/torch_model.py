@@ -2,8 +2,8 @@
 
 import copy
 import os
-from collections.abc import Hashable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 
@@ -11,14 +11,21 @@ from ...backends.calling.operands import check_readable
 from ...backends.calling.writes import ForkSafeLock
 from ...errors import InputError
 from ...report import Report
-from ...torch_internals import is_ordinary, is_thread_ordinary
+from ...torch_internals import is_ordinary, is_thread_ordinary, matcher_for
 from .building import refuse_pickling
 from .recompiling import Variants, tracing_lock
 from .variants import Variant
 
 # As many as a model that is switched between training and evaluation needs.
 _REMEMBERED_SETTINGS = 3
-_REMEMBERED_CALLS = 16
+
+
+class _UsualCall(NamedTuple):
+    """The checks take longer than a small pool, so a call like the first one skips them."""
+
+    variants: Variants
+    matches: Callable[..., bool]
+    variant: Variant
 
 
 class CompiledModel:
@@ -27,7 +34,7 @@ class CompiledModel:
     def __init__(self, variants: Variants) -> None:
         self._variants = variants
         self._earlier: list[Variants] = []
-        self._checked: dict[Hashable, tuple[Variants, Variant]] = {}
+        self._usual: _UsualCall | None = None
         self._state_lock = ForkSafeLock()
 
     @property
@@ -36,17 +43,15 @@ class CompiledModel:
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         variants = self._variants if self._variants.watch.holds() else self._follow_model()
-        # The checks would take longer than a small pool, so a call like an earlier one skips them.
-        key = None if named else _call_key(inputs)
-        checked_by, variant = self._checked.get(key, (None, None))
+        usual = self._usual
         values: Sequence[Any] = inputs
-        if checked_by is not variants or variant is None:
+        if usual and usual.variants is variants and not named and usual.matches(*inputs):
+            variant = usual.variant
+        else:
             values = variants.flatten(inputs, named)
             variant = _checked_variant(variants, values)
-            if key is not None:
-                if len(self._checked) >= _REMEMBERED_CALLS:
-                    self._checked.clear()
-                self._checked[key] = variants, variant
+            if not (usual or named) and variants.may_skip_checks and _are_plain(inputs):
+                self._usual = _UsualCall(variants, matcher_for(inputs), variant)
         if variant.signature.state:
             with self._state_lock:
                 outputs = variant.run(variants.weights, values)
@@ -80,22 +85,15 @@ class CompiledModel:
                     break
             else:
                 known, variants = None, present.traced_again()
-            self._checked.clear()
+            self._usual = None
             others = [other for other in (present, *self._earlier) if other is not known]
             self._variants, self._earlier = variants, others[:_REMEMBERED_SETTINGS]
             return variants
 
 
-def _call_key(inputs: Sequence[Any]) -> Hashable | None:
-    """All that the checks read of a call with plain tensors, or None for any other call."""
-    if not is_thread_ordinary():
-        return None
-    key: list[Hashable] = []
-    for x in inputs:
-        if type(x) is not torch.Tensor or not is_ordinary(x) or not x.untyped_storage().nbytes():
-            return None
-        key += x.shape, x.stride(), x.dtype, x.storage_offset()
-    return tuple(key)
+def _are_plain(inputs: Sequence[Any]) -> bool:
+    are_tensors = all(type(x) is torch.Tensor and is_ordinary(x) for x in inputs)
+    return bool(inputs) and are_tensors and is_thread_ordinary()
 
 
 def _checked_variant(variants: Variants, values: Sequence[Any]) -> Variant:
