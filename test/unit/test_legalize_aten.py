@@ -144,7 +144,8 @@ def test_a_gather_that_is_read_in_two_types():
 def test_equal_sums_of_a_pool_stay_right():
     text = "(v := F.avg_pool1d(x, 2) + y), (v + y * 1).index_select(2, places), y * 1 + v"
     x, y = torch.randn(2, 3, 8), torch.randn(2, 3, 4)
-    check(text, x, y, backend="iree", places=torch.arange(8) // 2)
+    report = check(text, x, y, backend="iree", places=torch.arange(8) // 2)
+    assert [entry.op for entry in report] == ["torch.aten.avg_pool1d"]
 
 
 def test_a_write_that_hangs_on_mistaken_strides_is_refused():

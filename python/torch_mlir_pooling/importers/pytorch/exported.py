@@ -93,12 +93,13 @@ def _refuse_what_decomposes_wrongly(graph: torch.fx.Graph) -> None:
 
 def _refuse_mistaken_strides(module: torch.fx.GraphModule) -> None:
     """Tracing takes the result of a 3-D convolution for contiguous, where eager's may not be."""
+    if not Aliases(module).depends_on_strides:
+        return
     for node in module.graph.nodes:
         if re.match(r"aten\.conv(3d|_transpose3d|olution)\.", str(node.target)):
             operands = (operand.meta["val"] for operand in node.args[:2])
             is_last = torch.channels_last_3d in map(suggest_memory_format, operands)
-            is_lost = is_last and suggest_memory_format(node.meta["val"]) is torch.contiguous_format
-            if is_lost and Aliases(module).depends_on_strides:
+            if is_last and suggest_memory_format(node.meta["val"]) is torch.contiguous_format:
                 raise refusal(
                     node,
                     "PyTorch's tracer loses its channels-last strides, and the model writes "
