@@ -23,8 +23,7 @@ from torch_mlir_pooling.backends.iree import compiler
 from torch_mlir_pooling.importers.onnx import rewrites
 from torch_mlir_pooling.importers.pytorch import decompositions
 from torch_mlir_pooling.passes import barriers
-from torch_mlir_pooling.passes.legalize import onnx
-from torch_mlir_pooling.passes.legalize.aten import table as aten
+from torch_mlir_pooling.passes.legalize import table as legalizations
 
 from ..support.isolation import Crash, run_isolated
 from ..support.runner import CRASHED, Verdict, exit_status, parser_for, run_logged
@@ -80,7 +79,7 @@ def _neighbours(op) -> list:
 TABLES = [
     Table("decomposition", decompositions, "_RULES", leaves=NotImplemented),
     *(Table("ONNX rewrite", table, "RULES") for table in rewrites._TABLES),
-    *(Table("legalization", table, "LEGALIZATIONS", state=_text) for table in (onnx, aten)),
+    Table("legalization", legalizations, "LEGALIZATIONS", state=_text),
     Table("barrier", barriers, "BARRIERS", state=_neighbours),
 ]
 

@@ -6,6 +6,7 @@ from torch_mlir.extras.fx_importer import TORCH_DTYPE_TO_MLIR_TYPE_ASM
 
 from torch_mlir_pooling.ops.frontends import aten
 from torch_mlir_pooling.passes.mlir.context import new_context
+from torch_mlir_pooling.passes.mlir.stock_passes import BACKEND_TO_LINALG, run_passes
 
 
 def call_text(name: str, *arguments) -> str:
@@ -48,3 +49,10 @@ def call_text(name: str, *arguments) -> str:
 
 def parse(text: str) -> ir.Module:
     return ir.Module.parse(text, new_context())
+
+
+def to_linalg(module: ir.Module, to_backend: str) -> None:
+    """Lower what is left of an imported module once its pooling ops are gone."""
+    run_passes(
+        module, f"{to_backend},{BACKEND_TO_LINALG}", "torch-mlir's lowering of the other ops"
+    )

@@ -58,14 +58,8 @@ def export_and_import(
     "raw" output has the pooling ops intact, ready for `lower_pooling`. In "torch" and
     "linalg-on-tensors" output they are lowered, for `pooling_target`.
     """
-    lowering = _Lowering(
-        OutputType.get(output_type),
-        as_target(pooling_target),
-        verbose,
-        enable_ir_printing,
-        backend_legal_ops,
-        allow_non_finites,
-    )
+    options = verbose, enable_ir_printing, backend_legal_ops, allow_non_finites
+    lowering = _Lowering(OutputType.get(output_type), as_target(pooling_target), *options)
     if isinstance(f, ExportedProgram):
         program = f
     else:
@@ -102,14 +96,8 @@ def stateless_fx_import(
     pooling_target: str = "cpu",
 ) -> ir.Module:
     """Import a graph that has no parameters. Output types are as for `export_and_import`."""
-    lowering = _Lowering(
-        OutputType.get(output_type),
-        as_target(pooling_target),
-        verbose,
-        enable_ir_printing,
-        backend_legal_ops,
-        allow_non_finites,
-    )
+    options = verbose, enable_ir_printing, backend_legal_ops, allow_non_finites
+    lowering = _Lowering(OutputType.get(output_type), as_target(pooling_target), *options)
     with importing(fx_importer, hooks) as importer:
         module = torch_mlir.fx.stateless_fx_import(
             gm,
@@ -134,10 +122,8 @@ class _Lowering:
     def apply(self, module: ir.Module) -> ir.Module:
         """torch-mlir's own way would print all the weights before each pipeline."""
         if self.output_type not in _FORMS:
-            options = self.verbose, self.enable_ir_printing, self.backend_legal_ops
-            return lower_as_torch_mlir_does(
-                module, self.output_type, *options, self.allow_non_finites
-            )
+            options = self.verbose, self.enable_ir_printing, self.output_type, module
+            return lower_as_torch_mlir_does(options, self.backend_legal_ops, self.allow_non_finites)
         job = Job(
             module,
             self.target,
@@ -150,10 +136,7 @@ class _Lowering:
             lower(job, _FORMS[self.output_type], self._printing)
         except CompilationError as error:
             raise TorchMlirCompilerError(str(error)) from None
-        self._print(
-            "TORCH Backend IR" if self.output_type is OutputType.TORCH else "LINALG Backend IR",
-            module,
-        )
+        self._print(f"{_FORMS[self.output_type].upper()} Backend IR", module)
         return module
 
     def _printing(self, stage: str, module: ir.Module | None) -> AbstractContextManager[object]:

@@ -18,6 +18,7 @@ from torch.nn import functional
 import torch_mlir_pooling
 from e2e.cases import pools as cases
 from e2e.cases.pools import Case
+from e2e.support.torch_ir import to_linalg
 from torch_mlir_pooling import ExecutionError, InputError, UnsupportedPoolingError, compile
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
@@ -231,7 +232,7 @@ def test_every_family_compiles_for_cuda():
     assert len(torch_mlir_pooling.lower_pooling(module, strict=True, target="gpu")) >= len(
         EVERY_FAMILY
     )
-    pipeline.to_linalg(module, pipeline.FX_TO_BACKEND)
+    to_linalg(module, pipeline.FX_TO_BACKEND)
     assert b"cuda-nvptx-fb" in compile_module(module, Machine("cuda")).flatbuffer
 
 

@@ -12,13 +12,14 @@ from torch import nn
 
 import torch_mlir_pooling
 from e2e.fuzz import convolutions
+from e2e.support.torch_ir import to_linalg
 from torch_mlir_pooling import compile, decompose_conv3d, fx
 from torch_mlir_pooling.backends.iree.compiler import compile_module
 from torch_mlir_pooling.backends.iree.machine import Machine
 from torch_mlir_pooling.importers.onnx.model import load, to_module
 from torch_mlir_pooling.onnx import import_and_lower
 from torch_mlir_pooling.ops.elements import Element
-from torch_mlir_pooling.passes.mlir.stock_passes import ONNX_TO_BACKEND, run_passes, to_linalg
+from torch_mlir_pooling.passes.mlir.stock_passes import ONNX_TO_BACKEND, run_passes
 from torch_mlir_pooling.planner.convolution import products
 
 RANDOM = np.random.default_rng(0)

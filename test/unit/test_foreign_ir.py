@@ -12,17 +12,12 @@ from iree.compiler.tools.binaries import find_tool
 from torch.nn import functional
 from torch_mlir import ir
 
-from e2e.support.torch_ir import parse
+from e2e.support.torch_ir import parse, to_linalg
 from torch_mlir_pooling import InputError, UnsupportedPoolingError, lower_pooling
 from torch_mlir_pooling.backends import refbackend
 from torch_mlir_pooling.drivers.iree_dialects import in_generic_form
 from torch_mlir_pooling.passes.mlir.context import new_context
-from torch_mlir_pooling.passes.mlir.stock_passes import (
-    BACKEND_TO_LINALG,
-    FX_TO_BACKEND,
-    run_passes,
-    to_linalg,
-)
+from torch_mlir_pooling.passes.mlir.stock_passes import BACKEND_TO_LINALG, FX_TO_BACKEND, run_passes
 from torch_mlir_pooling.passes.pooling import torchscript
 
 PRELUDE = """

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from e2e.support.torch_ir import call_text, parse
+from e2e.support.torch_ir import call_text, parse, to_linalg
 from torch_mlir_pooling import lower_pooling
 from torch_mlir_pooling.backends import refbackend
 from torch_mlir_pooling.passes.mlir import stock_passes as pipeline
@@ -40,7 +40,7 @@ def test_tiled_ir_is_still_right(strategy, schedule):
     x = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     module, wanted = after_a_relu(x, *call)
     assert [entry.strategy for entry in lower_pooling(module)] == [strategy]
-    pipeline.to_linalg(module, pipeline.FX_TO_BACKEND)
+    to_linalg(module, pipeline.FX_TO_BACKEND)
     assert "scf.for" not in str(module)
 
     passes = (

@@ -10,12 +10,13 @@ import torch
 from torch import nn
 
 import torch_mlir_pooling
+from e2e.support.torch_ir import to_linalg
 from torch_mlir_pooling import decompose_conv3d, fx
 from torch_mlir_pooling.backends.iree import compiler
 from torch_mlir_pooling.backends.iree.machine import Machine
 from torch_mlir_pooling.passes import grouping
 from torch_mlir_pooling.passes.convolution import decomposition
-from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND, to_linalg
+from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND
 
 LAYERS = {
     "padded": lambda: nn.Conv3d(6, 16, 3, padding=1),

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from e2e.support.torch_ir import parse
+from e2e.support.torch_ir import parse, to_linalg
 from torch_mlir_pooling import lower_pooling
 from torch_mlir_pooling.backends import refbackend
-from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND, to_linalg
+from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*quantize.*deprecated")
 

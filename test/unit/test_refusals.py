@@ -12,10 +12,11 @@ import pytest
 import torch
 from torch_mlir import ir
 
+from e2e.support.torch_ir import to_linalg
 from torch_mlir_pooling import CompilationError, compile
 from torch_mlir_pooling.passes.mlir import child_process
 from torch_mlir_pooling.passes.mlir.context import new_context
-from torch_mlir_pooling.passes.mlir.stock_passes import ONNX_TO_BACKEND, run_passes, to_linalg
+from torch_mlir_pooling.passes.mlir.stock_passes import ONNX_TO_BACKEND, run_passes
 
 
 def onnx_function(body, result):
@@ -98,7 +99,8 @@ def wait_for(condition):
 def test_the_child_dies_with_its_parent():
     script = f"""from torch_mlir import ir
 from torch_mlir_pooling.passes.mlir import context, stock_passes
-stock_passes.to_linalg(ir.Module.parse({HANGS!r}, context.new_context()), {ONNX_TO_BACKEND!r})"""
+module = ir.Module.parse({HANGS!r}, context.new_context())
+stock_passes.run_passes(module, {ONNX_TO_BACKEND!r}, "lowering")"""
 
     def state_and_parent(process):
         try:

@@ -8,16 +8,12 @@ import torch_mlir.fx
 from torch.nn import functional
 
 from e2e.fuzz.onnx_pools import run_onnx_runtime
+from e2e.support.torch_ir import to_linalg
 from torch_mlir_pooling import compile, lower_pooling
 from torch_mlir_pooling.backends import refbackend
 from torch_mlir_pooling.importers.onnx.model import load, to_module
 from torch_mlir_pooling.onnx import import_and_lower
-from torch_mlir_pooling.passes.mlir.stock_passes import (
-    FX_TO_BACKEND,
-    ONNX_TO_BACKEND,
-    run_passes,
-    to_linalg,
-)
+from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND, ONNX_TO_BACKEND, run_passes
 
 
 def normal(*shape):

@@ -46,7 +46,9 @@ def eager(files: Files):
 def torch_mlir(files: Files):
     """Its own lowerings, on the same IREE with the same flags."""
     from torch_mlir_pooling.backends.iree.compiler import compile_module
-    from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND, to_linalg
+    from torch_mlir_pooling.passes.mlir.stock_passes import FX_TO_BACKEND
+
+    from ...support.torch_ir import to_linalg
 
     if files.row != files.name:
         return

@@ -20,6 +20,7 @@ from torch_mlir_pooling.passes.mlir import stock_passes as pipeline
 
 from ...support import machine
 from ...support.timing import THREADS
+from ...support.torch_ir import to_linalg
 from .in_pytorch import graph
 from .setting import NoSuchOp, PeerFails, Setting
 
@@ -89,7 +90,7 @@ def stock_lowering(case, tensors, device):
 def _our_lowering(case, tensors, device, target: str) -> Setting:
     module = fx.export_and_import(graph(case, tensors), *tensors)
     assert lower_pooling(module, strict=True, target=target), "no pooling op was lowered"
-    pipeline.to_linalg(module, pipeline.FX_TO_BACKEND)
+    to_linalg(module, pipeline.FX_TO_BACKEND)
     return _loaded(_compile(module, device), tensors, device)
 
 

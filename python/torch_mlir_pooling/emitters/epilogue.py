@@ -81,8 +81,7 @@ def _applied(step: Step, value: ir.Value, read: Read) -> ir.Value:
         case Convert(source, result):
             return convert(value, source, result)
         case Dequantize(stored):
-            number = convert(convert(value, stored.element, Element.I32), Element.I32, Element.F32)
-            return arith.mulf(arith.subf(number, term(stored.zero_point)), term(stored.scale))
+            return arith.mulf(in_steps(value, stored.element, stored), term(stored.scale))
         case Quantize(stored):
             return _quantized(value, stored)
 
@@ -104,3 +103,12 @@ def _quantized(real: ir.Value, stored: Quantized) -> ir.Value:
     scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OLT, scaled, highest), scaled, highest)
     whole = arith.addf(math_ops.roundeven(scaled), number(stored.zero_point))
     return convert(convert(whole, Element.F32, Element.I32), Element.I32, stored.element)
+
+
+def in_steps(loaded: ir.Value, element: Element, stored: Quantized | None = None) -> ir.Value:
+    """As f32. Stored integers count from their zero point."""
+    if not element.is_float:
+        loaded, element = convert(loaded, element, Element.I32), Element.I32
+    if stored and stored.zero_point:
+        loaded = arith.subi(loaded, constant(stored.zero_point, Element.I32, lanes_of(loaded)))
+    return convert(loaded, element, Element.F32)

@@ -175,3 +175,7 @@ def operands_of(steps: Epilogue) -> list[Operand]:
         found += [term] if isinstance(term, Operand) else []
         found += operands_of(term.steps)
     return list(dict.fromkeys(found))
+
+
+def elements_read(steps: Epilogue) -> tuple[Element, ...]:
+    return tuple(operand.element for operand in operands_of(steps))

@@ -2,27 +2,33 @@
 
 import itertools
 from collections.abc import Callable
+from dataclasses import replace
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, tensor
+from torch_mlir.dialects import tensor
 
 from ..emitters.indexing import index, truth
-from ..emitters.linalg.generic import Input, generic
 from ..emitters.linalg.tensors import Tensor
-from .cropping import plain_tensor
+from ..ops.sizes import symbol
 from .job import Job
 from .mlir.torch_values import producer
 from .mlir.traversal import find_ops
+from .portable_barriers import BARRIER, TIE, own_copy, spell_portably
 
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 
 
 def isolate_untiled_ops(job: Job) -> None:
-    for name, barrier in BARRIERS if job.target.is_iree else ():
-        for op in find_ops(job.root, lambda op, name=name: op.name == name):  # type: ignore[misc]
-            outermost = op.parent if op.parent.name == "linalg.generic" else op
-            with op.context, ir.InsertionPoint(outermost), op.location:
-                barrier(op)
+    """A portable model may go to IREE too, so it gets the barriers that avoid a wrong result."""
+    is_iree = job.target.is_iree
+    for name, barrier in BARRIERS if is_iree or job.legalizes else ():
+        if is_iree or name.startswith(("scf.", "tm_tensor.")):
+            for op in find_ops(job.root, lambda op, name=name: op.name == name):  # type: ignore[misc]
+                outermost = op.parent if op.parent.name == "linalg.generic" else op
+                with op.context, ir.InsertionPoint(outermost), op.location:
+                    barrier(op)
+    if not is_iree:
+        spell_portably(job.module)
 
 
 def _before_a_slice(op: ir.Operation) -> None:
@@ -54,22 +60,9 @@ def _before_a_count(op: ir.Operation) -> None:
 
 def _own_target(op: ir.Operation) -> None:
     """IREE lets two scatters that start from one dynamic tensor write into the same buffer."""
-    target, kind = op.operands[2], op.result.type.element_type
-    if target.type.has_static_shape or isinstance(kind, ir.ComplexType):
-        return
-    # A copy that hangs on a hidden truth is neither dropped nor shared.
-    holds, zero = (
-        _hidden(truth(True)),
-        arith.constant(kind, 0.0 if isinstance(kind, ir.FloatType) else 0),
-    )
-    _isolate(op, 2)
-    source = plain_tensor(op.operands[2])
-    (copy,) = generic(
-        [Input(source)],
-        [Tensor.empty(source.shape, source.order, kind)],
-        lambda at: [arith.select(holds, at.inputs[0], zero)],
-    )
-    op.operands[2] = copy.value
+    target = op.operands[2]
+    if not (target.type.has_static_shape or isinstance(target.type.element_type, ir.ComplexType)):
+        op.operands[2] = own_copy(Tensor.of(_isolated(target)), _hidden(truth(True)))
 
 
 def _hide_sizes(op: ir.Operation) -> None:
@@ -94,7 +87,7 @@ def _hide_operands(op: ir.Operation) -> None:
         return
     for position, value in enumerate(op.operands):
         if isinstance(value.type, ir.RankedTensorType):
-            is_copied = op.name != "scf.yield" and not value.type.has_static_shape
+            is_copied = len(op.regions) > 0 and not value.type.has_static_shape
             copy = _in_a_buffer_of_hidden_size(value) if is_copied else value
             op.operands[position] = _isolated(copy)
 
@@ -117,10 +110,12 @@ def _replace(
 
 
 def _in_a_buffer_of_hidden_size(value: ir.Value) -> ir.Value:
-    shape, sizes = value.type.shape, _dynamic_sizes(value)
-    empty = ir.Operation.create("tensor.empty", [value.type], list(map(_hidden, sizes)))
-    zeros, ones = [0] * len(shape), [1] * len(shape)
-    return tensor.insert_slice(_isolated(value), empty.result, [], sizes, [], zeros, shape, ones)
+    source = Tensor.of(_isolated(value))
+    hidden = (
+        size if isinstance(size, int) else symbol(_hidden(index(size))) for size in source.shape
+    )
+    empty = replace(source, shape=tuple(hidden)).blank()
+    return empty.with_part((0,) * len(source.shape), source).value
 
 
 def _is_on_host(op: ir.Operation) -> bool:
@@ -141,7 +136,7 @@ BARRIERS = (
     ("tm_tensor.scatter", _before_a_scatter),
     ("linalg.generic", _before_a_count),
     ("tm_tensor.scatter", _own_target),
-    *itertools.product(("scf.for", "scf.while", "scf.yield"), [_hide_operands]),
+    *itertools.product(("scf.for", "scf.while", "scf.yield", "scf.condition"), [_hide_operands]),
     *itertools.product(("scf.if", "scf.for", "scf.while"), (_hide_sizes, _hide_results)),
 )
 
@@ -179,7 +174,7 @@ def _bits(value: ir.Value) -> int:
 
 
 def _hidden(value: ir.Value) -> ir.Value:
-    return ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
+    return ir.Operation.create(BARRIER, [value.type], [value]).result
 
 
 def _dynamic_sizes(value: ir.Value) -> list[ir.Value]:
@@ -189,7 +184,7 @@ def _dynamic_sizes(value: ir.Value) -> list[ir.Value]:
 def _tied(value: ir.Value, sizes: list[ir.Value]) -> ir.Value:
     if not sizes:
         return value
-    return ir.Operation.create("flow.tensor.tie_shape", [value.type], [value, *sizes]).result
+    return ir.Operation.create(TIE, [value.type], [value, *sizes]).result
 
 
 def _isolated(value: ir.Value) -> ir.Value:

@@ -6,7 +6,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import tensor, torch
 
 from ..emitters.arithmetic import convert, type_of
-from ..emitters.indexing import as_size, index, indices
+from ..emitters.indexing import as_size, index
 from ..emitters.linalg.generic import laid_out
 from ..emitters.linalg.tensors import (
     Order,
@@ -20,8 +20,8 @@ from ..emitters.linalg.tensors import (
 from ..ops.elements import Element
 from ..ops.sizes import Shape, Size, substitute, symbol, symbols_in
 from .groups import Group, OrderedTensor, Scaling, in_order
-from .legalize.aten.torch_builder import converted
 from .mlir.diagnostics import location_text
+from .mlir.torch_builder import converted
 from .mlir.torch_dialect import from_builtin_tensor, to_builtin_tensor, to_i64, value_tensor_type
 from .mlir.torch_values import (
     ELEMENTS,
@@ -60,7 +60,8 @@ class Bridge:
         if shape is None:
             shape = self.emit_sizes(tuple(logical(_shape(ordered.value), ordered.order)))
         elif ordered.is_reshaped:
-            return _reshaped(self.operand(ordered, None), shape)
+            rows = laid_out(self.operand(ordered, None), channels_last(len(ordered.order)))
+            return rows.reshaped(shape, channels_last(len(shape)))
         value = ordered.value
         if ordered.scaling:
             real = value_tensor_type(_shape(value), "f32")
@@ -126,15 +127,6 @@ def to_torch(result: ir.Value, element: Element, ordered: OrderedTensor) -> ir.V
     if is_quantized:
         return _make_quantized(value, ordered.scaling, wanted)
     return _onnx_rescale("QuantizeLinear", value, ordered, wanted)
-
-
-def _reshaped(rows: Tensor, shape: Shape) -> Tensor:
-    """The same rows of channels, under other sizes."""
-    order, source = channels_last(len(shape)), laid_out(rows, channels_last(len(rows.shape))).value
-    sizes = physical(shape, order)
-    listed = tensor.from_elements(tensor_type([len(sizes)], ir.IndexType.get()), indices(sizes))
-    kind = tensor_type(sizes, source.type.element_type)
-    return Tensor(tensor.reshape(kind, source, listed), shape, order)
 
 
 def _shape(value: ir.Value) -> Shape:

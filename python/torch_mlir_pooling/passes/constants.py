@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 from torch_mlir import ir
 
 from ..ops.elements import Element
-from .mlir.resources import elements_of
-from .mlir.torch_values import argument, constant, declared, name_of, producer
+from .mlir.torch_values import LITERALS, argument, constant, declared, literal, name_of, producer
 from .pooling.onnx_operators import onnx_attributes
 
-# By op, the attribute that holds its tensor.
-_LITERALS = {"torch.vtensor.literal": "value", "onnx.Constant": "torch.onnx.value"}
 _RESHAPES = ("view", "reshape", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "clone")
 # Each takes the op and its tensors. The result is then given the op's type and shape.
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -43,7 +40,7 @@ _FUNCTIONS = _ARITHMETIC | {
     "onnx.Transpose": lambda op, x: x.transpose(onnx_attributes(op).get("perm")),
 }
 # The ops that do nothing but make a value, and so can go once nothing reads it.
-PURE_OPS = {*_LITERALS, *_FUNCTIONS}
+PURE_OPS = {*LITERALS, *_FUNCTIONS}
 # A longer chain is not followed, which keeps the pass's time linear.
 _DEEPEST = 12
 
@@ -73,8 +70,8 @@ def _is_constant(value: ir.Value, depth: int) -> bool:
         return False
     if not isinstance(element, Element):
         return False
-    if (name := name_of(op)) in _LITERALS:
-        return _LITERALS[name] in op.attributes
+    if (name := name_of(op)) in LITERALS:
+        return True
     numbers = (v for v in op.operands if str(v.type) in ("!torch.int", "!torch.float"))
     is_known = name in _FUNCTIONS and all(constant(number) is not None for number in numbers)
     return is_known and all(_is_constant(tensor, depth - 1) for tensor in _tensors(op))
@@ -84,10 +81,7 @@ def _evaluated(value: ir.Value) -> NDArray[Any] | None:
     op, (shape, element) = value.owner.operation, declared(value)
     assert isinstance(element, Element)
     with np.errstate(all="ignore"):
-        if (name := name_of(op)) in _LITERALS:
-            found = elements_of(op.attributes[_LITERALS[name]], str(element))
-        else:
-            found = _computed(op, element)
+        found = literal(value) if name_of(op) in LITERALS else _computed(op, element)
         sizes = [size or 0 for size in shape or ()]
         is_whole = found is not None and np.size(found) == np.prod(sizes)
         return _cast(found, element).reshape(sizes) if is_whole else None

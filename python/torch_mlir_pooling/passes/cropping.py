@@ -5,12 +5,10 @@ of a network on a small image.
 """
 
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, tensor
+from torch_mlir.dialects import linalg
 
-from ..emitters.indexing import index
 from ..emitters.linalg.tensors import Tensor
 from ..ops.rules import INT32_MAX
-from ..ops.sizes import symbol
 from .mlir.traversal import find_ops
 
 
@@ -19,7 +17,7 @@ def crop_convolution_inputs(module: ir.Module) -> None:
     for op in find_ops(module.operation, linalg.isa_convolution_op):
         with module.context, op.location, ir.InsertionPoint(op):
             if cropped := _cropped_lengths(op):
-                whole = plain_tensor(op.operands[0])
+                whole = Tensor.of(op.operands[0])
                 read = tuple(cropped.get(n, length) for n, length in enumerate(whole.shape))
                 op.operands[0] = whole.sliced((0,) * len(read), read).value
 
@@ -37,11 +35,3 @@ def _cropped_lengths(op: ir.Operation) -> dict[int, int]:
     reached = [ir.AffineConstantExpr(at.compose(corner)).value + 1 for at in source_map.results]
     lengths = op.operands[0].type.shape
     return {n: length for n, length in enumerate(reached) if length < lengths[n]}
-
-
-def plain_tensor(value: ir.Value) -> Tensor:
-    shape = tuple(
-        length if length >= 0 else symbol(tensor.dim(value, index(dimension)))
-        for dimension, length in enumerate(value.type.shape)
-    )
-    return Tensor(value, shape, tuple(range(len(shape))))

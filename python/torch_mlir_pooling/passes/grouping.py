@@ -41,22 +41,22 @@ def check_pooling(job: Job) -> None:
     load_dialects(job.root.context)
     writes = Writes(job.root)
     errors: list[PoolingError] = []
+
+    def complain(op: ir.Operation, kind: type[PoolingError], message: str) -> None:
+        is_error = job.strict or issubclass(kind, InvalidPoolingError)
+        diagnostic = Diagnostic(
+            "error" if is_error else "remark", location_text(op.location), message
+        )
+        job.complain(diagnostic, op.location)
+        errors.extend([kind(str(diagnostic))] if is_error else ())
+
     for op in find_ops(job.root, is_pooling) if job.lowers_pooling else ():
         if doubt := doubt_about_domain(op):
-            diagnostic = Diagnostic(
-                "error" if job.strict else "remark", location_text(op.location), doubt
-            )
-            job.complain(diagnostic, op.location)
-            errors += [UnsupportedPoolingError(str(diagnostic))] if job.strict else []
+            complain(op, UnsupportedPoolingError, doubt)
         try:
             recognise(op, writes)
         except (InvalidPoolingError, UnsupportedPoolingError) as refusal:
-            is_error = job.strict or isinstance(refusal, InvalidPoolingError)
-            message, where = refusal.about(name_of(op)), location_text(op.location)
-            diagnostic = Diagnostic("error" if is_error else "remark", where, message)
-            job.complain(diagnostic, op.location)
-            if is_error:
-                errors.append(type(refusal)(str(diagnostic)))
+            complain(op, type(refusal), refusal.about(name_of(op)))
     if errors:
         raise type(errors[0])("\n".join(map(str, errors)))
 

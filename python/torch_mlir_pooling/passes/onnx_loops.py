@@ -1,27 +1,33 @@
 """`Loop` and `Scan` as `scf.while`. torch-mlir ignores a loop's conditions, and cannot stack."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from dataclasses import replace
 
 from torch_mlir import ir
 from torch_mlir.dialects import arith, cf, scf, tensor
 
-from ..emitters.indexing import index, truth
-from ..ops.sizes import any_of, equal, symbol
-from .legalize.aten.torch_builder import builtin, builtin_type, replace_each, shape_of
-from .mlir.diagnostics import run_time_text, with_op_name
-from .mlir.torch_dialect import from_builtin_tensor, is_value_tensor
+from ..emitters import arithmetic
+from ..emitters.indexing import as_element, as_size, index, truth
+from ..emitters.linalg.tensors import Tensor, concatenated, tensor_type
+from ..ops.elements import Element
+from ..ops.rules import INT32_MAX
+from ..ops.sizes import all_of, any_of, equal, symbol
+from .mlir.diagnostics import run_time_text
+from .mlir.torch_builder import (
+    builtin,
+    builtin_type,
+    in_place_of,
+    replace_each,
+    rewriting,
+    shape_of,
+)
+from .mlir.torch_dialect import is_value_tensor
 from .mlir.torch_values import name_of
-from .mlir.traversal import find_ops
 from .pooling.onnx_operators import onnx_attributes, optional_operand
 
 # IREE copies all that a loop carries at each step. So an inner loop stacks this many rows at most.
 _STEPS_IN_A_RUN = 64
 _LOOPS = ("onnx.Loop", "onnx.Scan")
-
-
-def lower_loops(module: ir.Module) -> None:
-    _lower(find_ops(module.operation, lambda op: name_of(op) in _LOOPS))
 
 
 def convert_loops_round(ops: Iterable[ir.Operation]) -> None:
@@ -31,14 +37,14 @@ def convert_loops_round(ops: Iterable[ir.Operation]) -> None:
         while (op := op.parent) is not None:
             if name_of(op) in _LOOPS:
                 loops[op] = None
-    _lower(list(loops))
-
-
-def _lower(loops: list[ir.Operation]) -> None:
     for loop in loops:
         with loop.context:
-            loop.location = with_op_name(loop.location, name_of(loop))
             replace_each([loop], _as_while)
+
+
+@rewriting(*_LOOPS)
+def lower_loops(loop: ir.Operation) -> list[ir.Value] | None:
+    return _as_while(loop)
 
 
 def _as_while(loop: ir.Operation) -> list[ir.Value] | None:
@@ -62,14 +68,16 @@ def _as_while(loop: ir.Operation) -> list[ir.Value] | None:
     empties = [_no_rows(item) for item in outputs[len(kinds) :]]
 
     def step(count: ir.Value, goes: ir.Value, *carried: ir.Value) -> list[ir.Value]:
-        counters = zip(arguments[:skipped], (arith.index_cast(_i64(), count), goes), strict=False)
+        counters = zip(
+            arguments[:skipped], (as_element(symbol(count), Element.I64), goes), strict=False
+        )
         inputs = [
             *(tensor.from_elements(builtin_type(old), [scalar]) for old, scalar in counters),
             *carried[: len(kinds)],
             *(_row_of(builtin(row), count) for row in rows),
         ]
         for old, value in zip(arguments, inputs, strict=True):
-            old.replace_all_uses_with(_restored(value, old))
+            old.replace_all_uses_with(in_place_of(old, value))
         for op in ops:
             ir.InsertionPoint.current.block.append(op)
         outputs = list(end.operands)[skipped // 2 :]
@@ -89,7 +97,7 @@ def _as_while(loop: ir.Operation) -> list[ir.Value] | None:
 
     start = [index(0), goes, *_carried(firsts, kinds), *empties]
     lasts = _while(most, run if empties else step, start)[2:]
-    return [_restored(*pair) for pair in zip(lasts, results, strict=True)]
+    return list(map(in_place_of, results, lasts))
 
 
 def _while(
@@ -106,24 +114,16 @@ def _while(
     return list(loop.results)
 
 
-def _i64() -> ir.Type:
-    return ir.IntegerType.get_signless(64)
-
-
 def _limits(loop: ir.Operation, rows: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:
     """The most steps, and whether there is a first."""
-    always = arith.constant(ir.IntegerType.get_signless(1), 1)
     if rows:
-        return tensor.dim(builtin(rows[0]), index(0)), always
+        return tensor.dim(builtin(rows[0]), index(0)), truth(True)
     limit, start = optional_operand(loop, 0), optional_operand(loop, 1)
-    most = arith.constant(_i64(), 2**63 - 1) if limit is None else _only_element(limit)
     # An index may have only 32 bits.
-    most = arith.maxsi(
-        arith.minsi(most, arith.constant(_i64(), 2**31 - 1)), arith.constant(_i64(), 0)
-    )
-    return arith.index_cast(ir.IndexType.get(), most), always if start is None else _only_element(
-        start
-    )
+    most, none = (arithmetic.constant(count, Element.I64) for count in (INT32_MAX, 0))
+    if limit is not None:
+        most = arith.maxsi(arith.minsi(_only_element(limit), most), none)
+    return index(as_size(most)), truth(True) if start is None else _only_element(start)
 
 
 def _no_rows(item: ir.Value) -> ir.Value:
@@ -131,52 +131,27 @@ def _no_rows(item: ir.Value) -> ir.Value:
     return tensor.empty(sizes, builtin_type(item).element_type)
 
 
-def _sizes(value: ir.Value) -> list[int | ir.Value]:
-    kind = value.type
-    return [
-        tensor.dim(value, index(axis)) if kind.is_dynamic_dim(axis) else size
-        for axis, size in enumerate(kind.shape)
-    ]
-
-
-def _span(start: ir.Value, sizes: list[int | ir.Value]) -> tuple[Any, ...]:
-    """The arguments of a slice of whole rows."""
-    dynamic = ir.ShapedType.get_dynamic_size()
-    return (
-        [start],
-        [size for size in sizes if not isinstance(size, int)],
-        [],
-        [dynamic] + [0] * (len(sizes) - 1),
-        [size if isinstance(size, int) else dynamic for size in sizes],
-        [1] * len(sizes),
-    )
-
-
 def _row_of(stack: ir.Value, place: ir.Value) -> ir.Value:
-    kind = ir.RankedTensorType.get(stack.type.shape[1:], stack.type.element_type)
-    return tensor.extract_slice(kind, stack, *_span(place, [1, *_sizes(stack)[1:]]))
+    whole = Tensor.of(stack)
+    row = whole.shape[1:]
+    return whole.sliced((symbol(place), *[0] * len(row)), (1, *row), drops=1).value
 
 
 def _appended(stack: ir.Value, more: ir.Value) -> ir.Value:
     """`more` is a row or a stack of them. The first gives a stack the sizes of its rows."""
-    length, sizes = tensor.dim(stack, index(0)), _sizes(stack)
-    count, *row = [1] * (stack.type.rank - more.type.rank) + _sizes(more)
-    for old, new in zip(sizes[1:], row, strict=True):
-        if not isinstance(old, int):
-            fits = any_of(equal(symbol(length), 0), equal(symbol(old), symbol(new)))
-            complaint = "what it stacks has another shape at another step"
-            cf.assert_(truth(fits), run_time_text(ir.Location.current, "onnx.Loop", complaint))
-    total = arith.addi(length, index(count) if isinstance(count, int) else count)
-    longer = tensor.empty([total, *row], stack.type.element_type)
-    longer = tensor.insert_slice(stack, longer, *_span(index(0), sizes))
-    return tensor.insert_slice(more, longer, *_span(length, [count, *row]))
+    old, new = Tensor.of(stack), Tensor.of(more)
+    new = replace(old, value=more, shape=(1,) * (stack.type.rank - more.type.rank) + new.shape)
+    fits = any_of(equal(old.shape[0], 0), all_of(*map(equal, old.shape[1:], new.shape[1:])))
+    if fits is not True:
+        complaint = "what it stacks has another shape at another step"
+        cf.assert_(truth(fits), run_time_text(ir.Location.current, "onnx.Loop", complaint))
+    return concatenated([old, new], 0).value
 
 
 def _common_type(values: Sequence[ir.Value]) -> ir.Type:
-    kinds = list(map(builtin_type, values))
-    dynamic, axes = ir.ShapedType.get_dynamic_size(), zip(*(k.shape for k in kinds), strict=True)
-    shape = [sizes[0] if len(set(sizes)) == 1 else dynamic for sizes in axes]
-    return ir.RankedTensorType.get(shape, kinds[0].element_type)
+    axes = zip(*map(shape_of, values), strict=True)
+    shape = [sizes[0] if len(set(sizes)) == 1 else None for sizes in axes]
+    return tensor_type(shape, builtin_type(values[0]).element_type)
 
 
 def _only_element(value: ir.Value) -> ir.Value:
@@ -185,7 +160,3 @@ def _only_element(value: ir.Value) -> ir.Value:
 
 def _carried(values: Sequence[ir.Value], kinds: Sequence[ir.Type]) -> list[ir.Value]:
     return [tensor.cast(kind, builtin(value)) for value, kind in zip(values, kinds, strict=False)]
-
-
-def _restored(value: ir.Value, like: ir.Value) -> ir.Value:
-    return from_builtin_tensor(tensor.cast(builtin_type(like), value), like.type)

@@ -18,9 +18,7 @@ from .grouping import check_pooling, find_groups
 from .infinities import replace_infinities
 from .job import Job
 from .layout import choose_layouts
-from .legalize import onnx
-from .legalize.aten import table as aten
-from .legalize.moments import Moment
+from .legalize.table import LEGALIZATIONS, Moment
 from .mlir.stock_passes import BACKEND_TO_LINALG, FX_TO_BACKEND, ONNX_TO_BACKEND, run_passes
 from .pooling.onnx_operators import onnx_function
 from .safety.checking import check_accesses, trust_emitted_loops
@@ -35,10 +33,8 @@ _OTHER_OPS = "torch-mlir's lowering of the other ops"
 
 
 def _legalize(moment: Moment, job: Job) -> None:
-    for table in (onnx.LEGALIZATIONS, aten.LEGALIZATIONS) if job.legalizes else ():
-        for legalization in table.get(moment, ()):
-            with job.module.context:
-                legalization(job.module)
+    for legalization in LEGALIZATIONS[moment] if job.legalizes else ():
+        legalization(job.module)
 
 
 def _replace_infinities(job: Job) -> None:

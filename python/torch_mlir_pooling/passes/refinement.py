@@ -5,36 +5,16 @@ later, and some of its lowerings need them, but it can follow only Torch ops. So
 through a view that changes nothing, whose sizes are Torch arithmetic on those of the input.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 from torch_mlir import ir
-from torch_mlir.dialects import torch
 
 from ..emitters.linalg.tensors import physical
-from ..ops.sizes import Size, symbols_in
+from ..ops.sizes import substitute, symbol, symbols_in
 from .groups import Group, OrderedTensor
+from .mlir.torch_builder import aten, torch_integers
 from .mlir.torch_values import QUANTIZED, Dimension, declared
 from .pooling.onnx_operators import onnx_function
-
-
-def _select(condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:
-    step = torch.aten_mul_int(torch.aten_Int_bool(condition), torch.aten_sub_int(if_true, if_false))
-    return torch.aten_add_int(if_false, step)
-
-
-_BUILDERS: dict[str, Callable[..., ir.Value]] = {
-    "+": torch.aten_add_int,
-    "-": torch.aten_sub_int,
-    "*": torch.aten_mul_int,
-    "//": torch.aten_floordiv_int,
-    "<=": torch.aten_le_int,
-    "==": torch.aten_eq_int,
-    "min": torch.prim_min_int,
-    "max": torch.prim_max_int,
-    "select": _select,
-}
 
 
 def has_lost_its_sizes(group: Group[Any]) -> bool:
@@ -55,16 +35,6 @@ def _dynamic_dimensions(value: ir.Value) -> int:
 
 def with_sizes_stated(value: ir.Value, ordered: OrderedTensor, group: Group[Any]) -> ir.Value:
     """A view of `value`, which takes the place of `ordered`."""
-
-    @functools.cache
-    def emit(size: Size) -> ir.Value:
-        if isinstance(size, int):
-            return torch.ConstantIntOp(size).result
-        if size.operator == "symbol":
-            dimension = group.past_neighbours(size.operands[0])
-            return torch.aten_size_int(dimension.tensor, emit(dimension.position))
-        return _BUILDERS[size.operator](*map(emit, size.operands))
-
-    sizes = [emit(size) for size in physical(group.description.result_shape, ordered.order)]
-    shape = torch.prim_ListConstruct(ir.Type.parse("!torch.list<int>"), sizes)
-    return torch.aten_view(value.type, value, shape)
+    shape = physical(group.description.result_shape, ordered.order)
+    read = {handle: symbol(group.past_neighbours(handle)) for handle in symbols_in(tuple(shape))}
+    return aten("view", value.type, value, torch_integers(substitute(tuple(shape), read)))

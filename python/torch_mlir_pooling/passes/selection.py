@@ -19,7 +19,7 @@ from ..emitters.linalg.tensors import Order, Tensor
 from ..emitters.selection.tensors import emit_nonzeros, emit_ranking, emit_suppression
 from ..errors import InvalidPoolingError, UnsupportedPoolingError
 from ..ops.elements import Element
-from ..ops.frontends.call import Opaque, TensorSpec
+from ..ops.frontends.call import TensorSpec, known_spec
 from ..ops.frontends.selection import describe_nonzeros, describe_ranking, describe_suppression
 from ..ops.rules import Rules
 from ..ops.selection import Corners, NonZeros, Ranking, Suppression
@@ -82,9 +82,7 @@ def _integer(value: ir.Value) -> Size:
 
 
 def known_tensor(value: ir.Value, name: str) -> TensorSpec:
-    if isinstance(spec := tensor_spec(value), Opaque):
-        raise UnsupportedPoolingError(f"{name} {spec.reason}")
-    return spec
+    return known_spec(name, tensor_spec(value))
 
 
 def _suppression(

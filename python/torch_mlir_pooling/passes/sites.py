@@ -1,14 +1,18 @@
 """The place where one group's code goes, with all that its emitter needs to know."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from ..emitters.checks import check_rules
+from ..emitters.iree.dispatch import emit_dispatch
 from ..emitters.linalg.generic import laid_out
 from ..emitters.linalg.tensors import Order, Tensor, channels_last, physical
 from ..ops.elements import Element
 from ..ops.epilogue import Epilogue, Spread, operands_of
-from ..ops.sizes import Shape
+from ..ops.rules import Rule
+from ..ops.sizes import Expr, Shape
+from ..planner.dispatch import GridKernel, Kernel, dispatch_for
 from ..report import Entry, entry_for
 from .bridge import Bridge, message_start
 from .groups import Group
@@ -52,6 +56,17 @@ class Site(Generic[Description]):
             tensor = self.bridge.operand(group.tensors[operand.number], sizes)
             tensors.append(laid_out(tensor, channels_last(len(shape))))
         return tensors
+
+    def run(self, kernel: Kernel, operands: Sequence[Tensor], shape: Shape, order: Order) -> Tensor:
+        """The one result of a kernel."""
+        if (
+            isinstance(kernel, GridKernel)
+            and not kernel.may_widen
+            and isinstance(kernel.is_narrow, Expr)
+        ):
+            limit = "on a GPU, a dynamic input or result may have at most 2 billion elements"
+            check_rules([Rule(kernel.is_narrow, limit)], message_start(self.group.op))
+        return emit_dispatch(dispatch_for(kernel, self.job.target), operands, shape, order)[0]
 
     def entry(self: "Site[Any]", strategy: str, reason: str, forced: str | None = None) -> Entry:
         op, neighbours = self.group.op, self.group.before + self.group.after

@@ -6,13 +6,13 @@ their scores, the softmax and the values, so that the scores are never stored wh
 
 import itertools
 from dataclasses import dataclass
-from typing import ClassVar
 
 from ..ops.attention import Attention
 from ..ops.elements import Element
 from ..ops.sizes import Shape, Size, ceil_div, maximum, minimum
 from .convolution.products import Products
 from .convolution.tiles import Tile, fitting_tiles, step_cost
+from .dispatch import Kernel
 from .targets.attention_tuning import AttentionTuning
 from .targets.target import Target
 
@@ -27,11 +27,10 @@ def _pitch(count: Size, multiple: int) -> Size:
 
 
 @dataclass(frozen=True)
-class AttentionPlan:
+class AttentionPlan(Kernel):
     """A unit of work is one block of one head's queries."""
 
-    name: ClassVar[str] = "attention"
-    can_fail: ClassVar[bool] = False
+    name = "attention"
 
     attention: Attention
     score_tile: Tile

@@ -1,8 +1,9 @@
 """How a kernel, whatever it computes, runs inside IREE."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Protocol
+from typing import ClassVar, TypeVar
 
 from ..ops.elements import Element
 from ..ops.sizes import (
@@ -19,48 +20,57 @@ from ..ops.sizes import (
     symbols_in,
 )
 from .targets.kernel_tuning import KernelTuning
+from .targets.target import Target
 
 
-class Kernel(Protocol):
+class Kernel(ABC):
     """What a plan says of how its kernel is called. Its run-time sizes are numbered symbols."""
 
+    name: ClassVar[str]
+
     @property
-    def name(self) -> str: ...
-    @property
+    @abstractmethod
     def reason(self) -> str: ...
     @property
+    @abstractmethod
     def operands(self) -> tuple[Element, ...]: ...
     @property
+    @abstractmethod
     def results(self) -> tuple[Element, ...]: ...
     @property
-    def scratch_bytes(self) -> Size: ...
-    @property
+    @abstractmethod
     def useful_shares(self) -> Size: ...
+
     @property
-    def can_fail(self) -> bool: ...
+    def scratch_bytes(self) -> Size:
+        return 0
+
+    @property
+    def can_fail(self) -> bool:
+        return False
+
+    @property
+    def pays(self) -> bool:
+        """Whether it is faster than the plans that are listed after it."""
+        return True
 
 
-@dataclass(frozen=True)
-class GridKernel(ABC):
+_Plan = TypeVar("_Plan", bound=Kernel)
+
+
+def forced_or_fastest(attempts: Iterable[_Plan | None], forced: str | None) -> _Plan:
+    """Of the plans that apply, the one that is `forced`, or else the first that pays."""
+    plans = list(filter(None, attempts))
+    return next((p for p in plans if p.name == forced), None) or next(p for p in plans if p.pays)
+
+
+class GridKernel(Kernel):
     """A kernel for a GPU. Each share of its work goes to a workgroup of `threads`."""
 
-    name: ClassVar[str]
-    reason: ClassVar[str]
     threads: ClassVar[int] = 256
-    scratch_bytes: ClassVar[int] = 0
-    can_fail: ClassVar[bool] = False
     # Where only run time knows if it `is_narrow`, it holds its code twice, or else requires that.
     may_widen: ClassVar[bool] = True
 
-    @property
-    @abstractmethod
-    def operands(self) -> tuple[Element, ...]: ...
-    @property
-    @abstractmethod
-    def results(self) -> tuple[Element, ...]: ...
-    @property
-    @abstractmethod
-    def useful_shares(self) -> Size: ...
     @property
     @abstractmethod
     def largest_numbers(self) -> Shape:
@@ -104,14 +114,8 @@ def dispatch_of(kernel: Kernel, sizes: Shape, tuning: KernelTuning) -> DispatchP
     workgroups = minimum(shares, _as_many_as_fit(tuning.all_scratch, each, bounds))
     per_worker = _as_many_as_fit(tuning.worker_scratch, each, tuning.workgroups_per_worker)
     # The host reads the status of every planned workgroup, so then all of them must run.
-    return DispatchPlan(
-        kernel,
-        sizes,
-        workgroups,
-        scratch_bytes,
-        binds_scratch,
-        None if kernel.can_fail else per_worker,
-    )
+    limit = None if kernel.can_fail else per_worker
+    return DispatchPlan(kernel, sizes, workgroups, scratch_bytes, binds_scratch, limit)
 
 
 def _as_many_as_fit(room: int, each: int, bounds: tuple[int, int]) -> int:
@@ -120,8 +124,12 @@ def _as_many_as_fit(room: int, each: int, bounds: tuple[int, int]) -> int:
     return 1 << fitting.bit_length() - 1
 
 
-def dispatch_numbering(kernel: Kernel, tuning: KernelTuning) -> DispatchPlan:
+def dispatch_for(kernel: Kernel, target: Target) -> DispatchPlan:
     """For a plan that still has the symbols of the op that it was made for."""
+    if isinstance(kernel, GridKernel):
+        return dispatch_grid(kernel)
+    tuning = target.kernels
+    assert tuning
     plan = dispatch_of(*_numbered(kernel), tuning)
     is_short = all_of(
         kernel.useful_shares <= tuning.short_shares, plan.scratch_bytes <= tuning.typical_scratch

@@ -1,12 +1,12 @@
 """The kernels for norms. Each takes its sums, and the sums of squares, in f64 and in one read."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from ..ops.elements import Element
-from ..ops.epilogue import operands_of
+from ..ops.epilogue import elements_read
 from ..ops.normalization import Normalization
 from ..ops.sizes import Shape, Size, ceil_div, maximum, minimum, product
+from .dispatch import Kernel
 from .targets.kernel_tuning import KernelTuning
 
 # With channels last, threads share an item in at most so many bands, of about so many positions.
@@ -14,9 +14,7 @@ _MOST_BANDS, _BAND_POSITIONS = 16, 512
 
 
 @dataclass(frozen=True)
-class _NormPlan:
-    can_fail: ClassVar[bool] = False
-
+class _NormPlan(Kernel):
     norm: Normalization
     tuning: KernelTuning
 
@@ -26,16 +24,11 @@ class _NormPlan:
 
     @property
     def operands(self) -> tuple[Element, ...]:
-        read = (operand.element for operand in operands_of(self.norm.epilogue))
-        return (self.norm.source_element, *read)
+        return (self.norm.source_element, *elements_read(self.norm.epilogue))
 
     @property
     def results(self) -> tuple[Element, ...]:
         return (self.norm.result_element,)
-
-    @property
-    def scratch_bytes(self) -> Size:
-        return 0
 
     @property
     def parts(self) -> Size:
@@ -56,8 +49,8 @@ class _NormPlan:
 class RunNormPlan(_NormPlan):
     """A unit of work is all that shares a mean, which is one run of memory."""
 
-    name: ClassVar[str] = "norm"
-    reason: ClassVar[str] = "what shares a mean lies together, and is read again from the cache"
+    name = "norm"
+    reason = "what shares a mean lies together, and is read again from the cache"
 
     @property
     def parts(self) -> Size:
@@ -68,8 +61,8 @@ class RunNormPlan(_NormPlan):
 class MomentsPlan(_NormPlan):
     """The sums for a `BandNormPlan`, by item, band, power and channel."""
 
-    name: ClassVar[str] = "moments"
-    reason: ClassVar[str] = "a norm needs them"
+    name = "moments"
+    reason = "a norm needs them"
 
     @property
     def operands(self) -> tuple[Element, ...]:
@@ -89,8 +82,8 @@ class MomentsPlan(_NormPlan):
 class BandNormPlan(_NormPlan):
     """For groups whose channels lie last. A unit of work is a band of one item's positions."""
 
-    name: ClassVar[str] = "group-norm"
-    reason: ClassVar[str] = "its channels stay last, so the means take a pass of their own"
+    name = "group-norm"
+    reason = "its channels stay last, so the means take a pass of their own"
 
     @property
     def operands(self) -> tuple[Element, ...]:

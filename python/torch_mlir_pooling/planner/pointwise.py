@@ -1,13 +1,12 @@
 """The kernel for pointwise ops between convolutions, whose channels lie last in memory."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 from ..ops.elements import Element
-from ..ops.epilogue import operands_of
+from ..ops.epilogue import elements_read
 from ..ops.pointwise import Pointwise
 from ..ops.sizes import Size, maximum, product
-from .dispatch import DispatchPlan, dispatch_grid, dispatch_numbering
+from .dispatch import Kernel
 from .gpu.pointwise import ElementsPlan
 from .targets.kernel_tuning import KernelTuning
 from .targets.target import Target
@@ -24,13 +23,11 @@ def pieces_of(pointwise: Pointwise) -> list[Pointwise]:
 
 
 @dataclass(frozen=True)
-class PointwisePlan:
+class PointwisePlan(Kernel):
     """A unit of work is one position, with all its channels."""
 
-    name: ClassVar[str] = "pointwise"
-    reason: ClassVar[str] = "its operands have their channels last"
-    can_fail: ClassVar[bool] = False
-    scratch_bytes: ClassVar[int] = 0
+    name = "pointwise"
+    reason = "its operands have their channels last"
 
     pointwise: Pointwise
     tuning: KernelTuning
@@ -38,9 +35,12 @@ class PointwisePlan:
     @property
     def operands(self) -> tuple[Element, ...]:
         """The parts, what the epilogue reads, and any table of rows."""
-        read = (operand.element for operand in operands_of(self.pointwise.epilogue))
         table = (Element.I32,) * self.pointwise.gathers
-        return (*(part.element for part in self.pointwise.parts), *read, *table)
+        return (
+            *(part.element for part in self.pointwise.parts),
+            *elements_read(self.pointwise.epilogue),
+            *table,
+        )
 
     @property
     def results(self) -> tuple[Element, ...]:
@@ -61,7 +61,5 @@ class PointwisePlan:
         return maximum(self.units * self.pointwise.channels // self.tuning.elements_per_share, 1)
 
 
-def plan_pointwise(pointwise: Pointwise, target: Target) -> DispatchPlan:
-    if target.kernels is None:
-        return dispatch_grid(ElementsPlan(pointwise))
-    return dispatch_numbering(PointwisePlan(pointwise, target.kernels), target.kernels)
+def plan_pointwise(pointwise: Pointwise, target: Target) -> Kernel:
+    return PointwisePlan(pointwise, target.kernels) if target.kernels else ElementsPlan(pointwise)

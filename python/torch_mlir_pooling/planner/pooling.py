@@ -9,10 +9,9 @@ from ..ops.axes.bordered import Bordered
 from ..ops.epilogue import operands_of
 from ..ops.pooling import Max, Numbering, Pooling, Scatter
 from ..ops.sizes import product, provably
-from .convolution.choice import CONVOLUTION_STRATEGIES
-from .dispatch import DispatchPlan, dispatch_of
+from .convolution.choice import CONVOLUTION_STRATEGIES, PLANS
+from .dispatch import DispatchPlan, GridKernel, dispatch_of
 from .gpu.choice import GPU_KERNELS, grid_drawback, grid_obstacle, plan_grid
-from .gpu.convolution import GPU_CONVOLUTIONS
 from .kernels.choice import KERNELS, plan_kernel
 from .kernels.problem import canonical
 from .linalg import strategies
@@ -27,7 +26,11 @@ def strategy_names(target: Target) -> list[str]:
     if not target.has_kernels:
         return [*strategies.STRATEGIES]
     if target.grid:
-        return [*strategies.STRATEGIES, *GPU_KERNELS, *GPU_CONVOLUTIONS]
+        return [
+            *strategies.STRATEGIES,
+            *GPU_KERNELS,
+            *(p.name for p in PLANS if issubclass(p, GridKernel)),
+        ]
     return [*strategies.STRATEGIES, *KERNELS, *CONVOLUTION_STRATEGIES]
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 from ..ops.elements import Element
 from ..ops.selection import Ranking, Selection, Suppression
 from ..ops.sizes import Size, ceil_div, maximum, minimum, product
-from .dispatch import DispatchPlan, dispatch_numbering
+from .dispatch import DispatchPlan, Kernel, dispatch_for
 from .targets.kernel_tuning import KernelTuning
 from .targets.target import Target
 
@@ -27,12 +27,11 @@ def _in_lines(size: Size) -> Size:
 
 
 @dataclass(frozen=True)
-class RankingPlan:
+class RankingPlan(Kernel):
     """A unit of work is a row. The result has the places."""
 
-    name: ClassVar[str] = "radix-sort"
-    reason: ClassVar[str] = "its time grows only as the row does"
-    can_fail: ClassVar[bool] = False
+    name = "radix-sort"
+    reason = "its time grows only as the row does"
     results: ClassVar[tuple[Element, ...]] = (Element.I64,)
 
     ranking: Ranking
@@ -54,28 +53,26 @@ class RankingPlan:
 
 
 @dataclass(frozen=True)
-class _Listing:
+class _Listing(Kernel):
     """One thread appends flat places to a list, which their count leads."""
 
-    can_fail: ClassVar[bool] = False
     results: ClassVar[tuple[Element, ...]] = (Element.I32,)
     useful_shares: ClassVar[int] = 1
 
 
 @dataclass(frozen=True)
 class NonZerosPlan(_Listing):
-    name: ClassVar[str] = "listing"
-    reason: ClassVar[str] = "one pass finds the places and their number"
+    name = "listing"
+    reason = "one pass finds the places and their number"
     operands: ClassVar[tuple[Element, ...]] = (Element.I8,)
-    scratch_bytes: ClassVar[int] = 0
 
     length: Size
 
 
 @dataclass(frozen=True)
 class SuppressionPlan(_Listing):
-    name: ClassVar[str] = "suppression"
-    reason: ClassVar[str] = "each box depends on those before it"
+    name = "suppression"
+    reason = "each box depends on those before it"
 
     suppression: Suppression
     tuning: KernelTuning
@@ -105,7 +102,7 @@ def plan_selection(selection: Selection, target: Target) -> DispatchPlan | None:
         return None
     match selection:
         case Ranking():
-            return dispatch_numbering(RankingPlan(selection, tuning), tuning)
+            return dispatch_for(RankingPlan(selection, tuning), target)
         case Suppression():
-            return dispatch_numbering(SuppressionPlan(selection, tuning), tuning)
-    return dispatch_numbering(NonZerosPlan(product(selection.source_shape)), tuning)
+            return dispatch_for(SuppressionPlan(selection, tuning), target)
+    return dispatch_for(NonZerosPlan(product(selection.source_shape)), target)

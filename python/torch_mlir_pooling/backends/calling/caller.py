@@ -86,15 +86,12 @@ class Caller:
 
     def _call_as_usual(self, inputs: Sequence[Any]) -> Any:
         """The general way takes longer than a small pool."""
-        slots = self.signature.outputs
-        if type(inputs[0]) is np.ndarray:
-            results = self._execute(inputs, list(map(to_operand, inputs)))
-            outputs = [to_array(r, slot.dtype) for r, slot in zip(results, slots, strict=True)]
-        else:
-            for slot, value in zip(self.signature.inputs, inputs, strict=True):
-                check_readable(slot.name, value, "cpu")
-            results = self._execute(inputs, list(map(to_operand, inputs)))
-            outputs = [to_tensor(r, s.dtype, None) for r, s in zip(results, slots, strict=True)]
+        slots, are_arrays = self.signature.outputs, type(inputs[0]) is np.ndarray
+        for slot, value in () if are_arrays else zip(self.signature.inputs, inputs, strict=True):
+            check_readable(slot.name, value, "cpu")
+        results = self._execute(inputs, list(map(to_operand, inputs)))
+        taken = to_array if are_arrays else to_tensor
+        outputs = [taken(result, slot.dtype) for result, slot in zip(results, slots, strict=True)]
         tree = self.signature.output_tree
         return outputs[0] if tree is None else assemble(tree, iter(outputs))
 

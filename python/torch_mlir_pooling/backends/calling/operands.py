@@ -101,7 +101,7 @@ def to_array(result: Operand, dtype: str) -> NDArray[Any]:
     return np.asarray(to_operand(result) if is_tensor(result) else result).view(dtype)
 
 
-def to_tensor(result: Any, dtype: str, device: Any) -> Any:
+def to_tensor(result: Any, dtype: str, device: Any = None) -> Any:
     """A `device` of None is the CPU. Each step in NumPy takes a fifth of its time in PyTorch."""
     torch = sys.modules["torch"]
     if is_tensor(result):

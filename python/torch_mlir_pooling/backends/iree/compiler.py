@@ -28,6 +28,7 @@ from pathlib import Path
 from iree.compiler.tools.binaries import find_tool
 
 from . import working_memory
+from .element_types import refuse_missing_types
 from .session import Code, read_code
 
 # Each flag, with the fault that it avoids.
@@ -75,6 +76,7 @@ def compile_module(
     `state` has the first values of the entry's last operands, which its last results replace.
     """
     machine = machine or Machine()
+    refuse_missing_types(module, machine)
     elements = [
         str(kind.element_type) if isinstance(kind, ir.ShapedType) else None
         for kind in entry_function(module).type.inputs

@@ -18,6 +18,8 @@ from .workers import Race
 
 require("iree.runtime", "running a model on IREE")
 
+from dataclasses import dataclass
+
 from .opening import open_device, status_text
 from .session import Code, Entry, Session, read_code, sizes_of
 
@@ -36,6 +38,7 @@ recorded_calls: ContextVar[list[tuple[Program, Sequence[Operand]]] | None] = Con
 _MOST_RACES = 256
 
 
+@dataclass(eq=False)
 class Program:
     """A compiled module, as a function of operands. It keeps nothing from call to call.
 
@@ -45,27 +48,15 @@ class Program:
     `unaligned` may lie at any multiple of their elements' size.
     """
 
+    code: Code
+    platform: Platform
+    entry: str
+    elements: Sequence[str | None]
     threads: int | None = None
     sites: Sequence[Site] = ()
     unaligned: Sequence[int] = ()
 
-    def __init__(
-        self,
-        code: Code,
-        platform: Platform,
-        entry: str,
-        elements: Sequence[str | None],
-        threads: int | None = None,
-        sites: Sequence[Site] = (),
-        unaligned: Sequence[int] = (),
-    ) -> None:
-        self.code = code
-        self.platform = platform
-        self.entry = entry
-        self.elements = tuple(elements)
-        self.threads = threads
-        self.sites = sites
-        self.unaligned = tuple(unaligned)
+    def __post_init__(self) -> None:
         self._session: Session | None = None
         self._races: dict[tuple[Any, ...], Race] = {}
 

@@ -128,14 +128,12 @@ def _parse(file: io.BufferedIOBase) -> tuple[Program, Signature, list[NDArray[An
             to_array(np.load(io.BytesIO(archive.read(_state_name(number)))), slot.dtype)
             for number, slot in enumerate(signature.state)
         ]
-        program = Program(
-            code,
-            platform,
+        entry, elements, unaligned = (
             module["entry"],
             module["elements"],
-            unaligned=module.get("unaligned", ()),
+            module.get("unaligned", ()),
         )
-        return program, signature, state
+        return Program(code, platform, entry, elements, unaligned=unaligned), signature, state
     except InputError:
         raise
     except Exception as error:

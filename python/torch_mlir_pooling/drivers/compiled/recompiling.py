@@ -9,7 +9,10 @@ import torch
 from torch.export import Dim, ExportedProgram, ShapesCollection
 
 from ...backends.calling.checks import check_inputs
+from ...backends.calling.operands import check_readable
 from ...backends.calling.writes import ForkSafeLock
+from ...backends.native.admission import plain_key
+from ...backends.native.launch import Runners
 from ...errors import InputError, public_entry
 from ...importers.pytorch.attributes import Watch
 from ...torch_internals import pytree
@@ -57,6 +60,11 @@ class Variants:
         self._sensitivity = exported.sensitivity
         self._argument_trees = argument_specs(exported.trace.program)
         self._is_flat = all(parameter.tree is None for parameter in self.signature.parameters)
+        are_tensors = self._is_flat and all(s.kind == "tensor" for s in self.signature.inputs)
+        # A native op measures its own storage.
+        is_native = options.backend == "native"
+        self._is_decided_by_key = is_native and are_tensors and not self._sensitivity.offsets
+        self._usual = Runners[Variant]()
         stand_ins = list(map(stand_in_for, traced_inputs(exported.trace.program)))
         self._compiled: tuple[tuple[Hashable, Variant], ...] = (
             (self._sensitivity.trace_key(stand_ins), self.first),
@@ -90,12 +98,7 @@ class Variants:
         """The variants of the model as it is now."""
         return Variants(self._model, self._examples, self._dynamic_shapes, self.options, weights)
 
-    @property
-    def may_skip_checks(self) -> bool:
-        """Whether types, sizes and strides decide a call. A native op measures its own storage."""
-        return self.options.backend == "native" and not self._sensitivity.offsets
-
-    def flatten(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+    def _flatten(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         arguments = self.signature.bind(inputs, named)
         if self._is_flat:
             return arguments
@@ -112,14 +115,28 @@ class Variants:
                 ) from None
         return values
 
-    def serving(self, inputs: Sequence[Any]) -> Variant:
-        """A variant for these flat inputs, if `signature` accepts them."""
-        trace_key = self._sensitivity.trace_key(inputs)
-        if variant := self._known(trace_key, inputs):
-            return variant
-        check_inputs(self.signature, inputs)
-        with tracing_lock:
-            return self._known(trace_key, inputs) or self._compile(trace_key, inputs)
+    def serving(
+        self, inputs: Sequence[Any], named: dict[str, Any]
+    ) -> tuple[Variant, Sequence[Any]]:
+        """A variant for a call, if `signature` accepts that, and the call's flat inputs."""
+        key = plain_key(inputs) if self._is_decided_by_key and not named else None
+        # The checks take longer than a small pool. A key does not show that a storage was freed.
+        if (variant := self._usual.get(key)) and all(map(torch.Tensor.data_ptr, inputs)):
+            return variant, inputs
+        values = self._flatten(inputs, named)
+        for slot, value in zip(self.signature.inputs, values, strict=True):
+            if isinstance(value, torch.Tensor):
+                check_readable(slot.name, value, self.options.device)
+            elif slot.kind == "tensor":
+                raise InputError(
+                    f"input {slot.name} is a {type(value).__name__}, but must be a tensor"
+                )
+        trace_key = self._sensitivity.trace_key(values)
+        if not (variant := self._known(trace_key, values)):
+            check_inputs(self.signature, values)
+            with tracing_lock:
+                variant = self._known(trace_key, values) or self._compile(trace_key, values)
+        return self._usual.remember(key, variant) if key else variant, values
 
     def _known(self, trace_key: Hashable, inputs: Sequence[Any]) -> Variant | None:
         for served, variant in self._compiled:
@@ -156,6 +173,7 @@ class Variants:
         self._trace = self._trace._replace(settings=settings)
         self.watch = Watch(self._model, settings)
         first, *later = self._compiled
+        self._usual.clear()
         self._compiled = (first, *later[-_REMEMBERED_VARIANTS:], (trace_key, variant))
         return variant
 

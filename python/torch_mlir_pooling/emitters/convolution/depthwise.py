@@ -4,12 +4,10 @@ import functools
 from collections.abc import Sequence
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith
 from torch_mlir.dialects import math as math_ops
 
 from ...ops.axes.sliding import Sliding
 from ...ops.elements import Element
-from ...ops.epilogue import Quantized
 from ...ops.sizes import (
     Condition,
     Shape,
@@ -23,8 +21,9 @@ from ...ops.sizes import (
     unflatten,
 )
 from ...planner.convolution.depthwise import DepthwisePlan
-from ..arithmetic import constant, convert, lanes_of
+from ..arithmetic import constant
 from ..control import State, branch, choose, repeat
+from ..epilogue import in_steps
 from ..indexing import let
 from ..kernels.convention import Arguments
 from ..kernels.finishing import Finisher, Place
@@ -68,13 +67,15 @@ def emit(plan: DepthwisePlan, arguments: Arguments, buffers: Sequence[Buffer]) -
                 )
                 table = weights + (flatten((*taps, 0), convolution.kernel) * channels + channel)
                 factors = [
-                    _real((table + tap * channels).load(lanes), weights.element)
+                    in_steps((table + tap * channels).load(lanes), weights.element)
                     for tap in range(row.most_taps or 0)
                 ]
                 sums = list(state)
                 for column, readers in plan.readers.items():
                     offset, is_real = columns[column]
-                    value = _real((line + offset).load(lanes), source.element, convolution.stored)
+                    value = in_steps(
+                        (line + offset).load(lanes), source.element, convolution.stored
+                    )
                     (value,) = choose(is_real, [value], [zero])
                     for window, tap in readers:
                         sums[window] = math_ops.fma(value, factors[tap], sums[window])
@@ -108,11 +109,3 @@ def _real_taps(axis: Sliding, output: Size) -> tuple[Size, Size]:
     first, count = axis.taps(output)
     skipped = (first - axis.start(output)) // axis.dilation
     return settled(skipped), settled(skipped + count)
-
-
-def _real(value: ir.Value, element: Element, stored: Quantized | None = None) -> ir.Value:
-    if not element.is_float:
-        value, element = convert(value, element, Element.I32), Element.I32
-    if stored and stored.zero_point:
-        value = arith.subi(value, constant(stored.zero_point, Element.I32, lanes_of(value)))
-    return convert(value, element, Element.F32)

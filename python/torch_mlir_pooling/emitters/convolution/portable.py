@@ -27,7 +27,7 @@ from ...ops.sizes import (
 from ...planner.convolution.portable import Matmuls, PortablePlan, Spreading, WeightedSums
 from ..arithmetic import constant, convert
 from ..control import State, choose, fold
-from ..indexing import as_element, as_size, indices
+from ..indexing import as_element, as_size
 from ..linalg.generic import Affine, Input, Iteration, generic, tabulate
 from ..linalg.tensors import Order, Tensor, channels_last, tensor_type
 
@@ -88,7 +88,7 @@ def _matmuls(convolution: Convolution, plan: Matmuls, source: Tensor, weight: Te
     axes = (replace(depth, kernel=1) if shifts > 1 else depth, *plane)
     order = (0, 1, *range(3, 3 + len(axes)), 2)
 
-    grouped = _reshaped(source, (batch, groups, convolution.channels, *convolution.lengths))
+    grouped = source.reshaped((batch, groups, convolution.channels, *convolution.lengths))
     rows = _gathered(_arranged(grouped, order, element), axes, element.widened)
     blocks = _in_blocks(convolution, plan, weight)
     _, _, count, taps, lanes = blocks.shape
@@ -108,9 +108,9 @@ def _matmuls(convolution: Convolution, plan: Matmuls, source: Tensor, weight: Te
         sums = _unfused(generic(factors, [sums], _multiply_add, reductions=1)[0])
 
     by_feature = _arranged(sums, (0, 1, 2, 4, 3), element.widened)
-    padded = _reshaped(by_feature, (batch, groups, count * lanes, positions))
+    padded = by_feature.reshaped((batch, groups, count * lanes, positions))
     wanted = padded.sliced((0, 0, 0, 0), (batch, groups, convolution.features, positions))
-    return _reshaped(wanted, convolution.result_shape)
+    return wanted.reshaped(convolution.result_shape)
 
 
 def _gathered(source: Tensor, axes: Sequence[Sliding], element: Element) -> Tensor:
@@ -119,7 +119,7 @@ def _gathered(source: Tensor, axes: Sequence[Sliding], element: Element) -> Tens
     outputs, kernel = [axis.outputs for axis in axes], [axis.kernel for axis in axes]
     rows = (batch, groups, product(outputs), product(kernel) * channels)
     if all(axis.is_identity for axis in axes):
-        return _reshaped(source, rows)
+        return source.reshaped(rows)
     read, rank = source.reader(), len(axes)
 
     def copy(at: Iteration) -> State:
@@ -138,7 +138,7 @@ def _gathered(source: Tensor, axes: Sequence[Sliding], element: Element) -> Tens
         _tap_positions(axis, 2 + number, 2 + rank + number) for number, axis in enumerate(axes)
     ]
     shape = (batch, groups, *outputs, *kernel, channels)
-    return _reshaped(tabulate(shape, tuple(range(len(shape))), [element], copy, tables)[0], rows)
+    return tabulate(shape, tuple(range(len(shape))), [element], copy, tables)[0].reshaped(rows)
 
 
 def _tap_positions(axis: Sliding, output_loop: int, tap_loop: int) -> Input:
@@ -282,15 +282,8 @@ def _arranged(source: Tensor, order: Order, element: Element) -> Tensor:
     return tabulate(source.shape, order, [element.widened], widen, [Input(source)])[0]
 
 
-def _reshaped(source: Tensor, shape: Shape) -> Tensor:
-    """The elements as they lie in memory, under another shape. IREE fuses nothing across this."""
-    sizes = tensor.from_elements(tensor_type([len(shape)], ir.IndexType.get()), indices(shape))
-    view = tensor.reshape(tensor_type(shape, source.value.type.element_type), source.value, sizes)
-    return Tensor(view, shape, tuple(range(len(shape))))
-
-
 def _regrouped(source: Tensor, shape: Shape) -> Tensor:
-    """Like `_reshaped` for a static shape, in ops that IREE evaluates at compile time."""
+    """Like `reshaped` for a static shape, in ops that IREE evaluates at compile time."""
     scalar, loops = source.value.type.element_type, range(len(source.shape))
     flat = tensor.collapse_shape(tensor_type([product(shape)], scalar), source.value, [[*loops]])
     order = tuple(range(len(shape)))

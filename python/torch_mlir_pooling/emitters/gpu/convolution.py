@@ -4,8 +4,8 @@ import functools
 import math
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, vector
 from torch_mlir.dialects import math as math_ops
+from torch_mlir.dialects import vector
 
 from ...ops.axes import Sliding, Transposed
 from ...ops.axes.axis import Tap
@@ -23,6 +23,7 @@ from ...planner.gpu.convolution import (
 from ...planner.gpu.pointwise import LANES, lanes_for
 from ..arithmetic import constant, convert, lanes_of, splat, type_of
 from ..control import State, branch, choose, fold
+from ..epilogue import in_steps
 from ..indexing import let
 from ..kernels.finishing import Finisher, Place
 from .blocks import block_of, gather_block, if_they_exist
@@ -36,10 +37,8 @@ _ROW_WORDS = STEP_WORDS + 1
 
 def _real(convolution: Convolution, loaded: ir.Value, is_real: Condition) -> ir.Value:
     """Loaded source elements as f32, counted from their zero point. Padding gives zeros."""
-    value, lanes = convert(loaded, convolution.source_element, Element.F32), lanes_of(loaded)
-    if convolution.stored and convolution.stored.zero_point:
-        value = arith.subf(value, constant(convolution.stored.zero_point, Element.F32, lanes))
-    return choose(is_real, [value], [constant(0, Element.F32, lanes)])[0]
+    value = in_steps(loaded, convolution.source_element, convolution.stored)
+    return choose(is_real, [value], [constant(0, Element.F32, lanes_of(loaded))])[0]
 
 
 def _lane(word: ir.Value, lane: int) -> ir.Value:

@@ -85,5 +85,5 @@ def tabulate(
 def laid_out(tensor: Tensor, order: Sequence[int]) -> Tensor:
     if tensor.order == tuple(order):
         return tensor
-    moved = Tensor.empty(tensor.shape, tuple(order), tensor.value.type.element_type)
+    moved = replace(tensor, order=tuple(order)).blank()
     return generic([Input(tensor)], [moved], lambda at: at.inputs)[0]

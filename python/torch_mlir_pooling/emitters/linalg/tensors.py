@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
@@ -11,9 +12,9 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, tensor
 
 from ...ops.elements import Element
-from ...ops.sizes import Expr, Shape, Size
+from ...ops.sizes import Expr, Shape, Size, symbol
 from ..arithmetic import type_of
-from ..indexing import indices
+from ..indexing import index, indices, let
 
 T = TypeVar("T")
 
@@ -33,15 +34,15 @@ def channels_last(rank: int) -> Order:
     return (0, *range(2, rank), 1)
 
 
-def _static(sizes: Sequence[Size]) -> list[int]:
-    return [ir.ShapedType.get_dynamic_size() if isinstance(size, Expr) else size for size in sizes]
+def _static(sizes: Sequence[Size | None]) -> list[int]:
+    return [size if isinstance(size, int) else ir.ShapedType.get_dynamic_size() for size in sizes]
 
 
 def _dynamic(sizes: Sequence[Size]) -> list[ir.Value]:
     return indices([size for size in sizes if isinstance(size, Expr)])
 
 
-def tensor_type(shape: Sequence[Size], element: ir.Type) -> ir.Type:
+def tensor_type(shape: Sequence[Size | None], element: ir.Type) -> ir.Type:
     return ir.RankedTensorType.get(_static(shape), element)
 
 
@@ -50,6 +51,15 @@ class Tensor:
     value: ir.Value
     shape: Shape
     order: Order
+
+    @staticmethod
+    def of(value: ir.Value) -> Tensor:
+        """In the order in which it lies, with each dynamic size read from it here."""
+        sizes = enumerate(value.type.shape)
+        shape = tuple(
+            size if size >= 0 else symbol(tensor.dim(value, index(n))) for n, size in sizes
+        )
+        return Tensor(value, shape, tuple(range(len(shape))))
 
     @staticmethod
     def empty(shape: Shape, order: Order, element: Element | ir.Type) -> Tensor:
@@ -81,16 +91,27 @@ class Tensor:
     def at(self, point: Sequence[Size]) -> ir.Value:
         return tensor.extract(self.value, indices(physical(point, self.order)))
 
+    def blank(self, element: Element | ir.Type | None = None) -> Tensor:
+        """An empty tensor like this one."""
+        return Tensor.empty(self.shape, self.order, element or self.value.type.element_type)
+
+    def reshaped(self, shape: Shape, order: Order | None = None) -> Tensor:
+        """The elements as they lie in memory, under another shape. IREE fuses nothing across it."""
+        order = order or tuple(range(len(shape)))
+        sizes = physical(shape, order)
+        listed = tensor.from_elements(tensor_type([len(sizes)], ir.IndexType.get()), indices(sizes))
+        kind = tensor_type(sizes, self.value.type.element_type)
+        return Tensor(tensor.reshape(kind, self.value, listed), shape, order)
+
     def unfused(self) -> Tensor:
-        """The same elements behind a leading 1. IREE fuses nothing across this reshape."""
-        shape = [1, *physical(self.shape, self.order)]
-        kind = tensor_type(shape, self.value.type.element_type)
-        if not self.shape:
-            # IREE cannot take the reshape of a scalar.
-            return Tensor(tensor.expand_shape(kind, self.value, [], [], [1]), (1,), (0,))
-        sizes = tensor.from_elements(tensor_type([len(shape)], ir.IndexType.get()), indices(shape))
-        view = tensor.reshape(kind, self.value, sizes)
-        return Tensor(view, (1, *self.shape), (0, *(dimension + 1 for dimension in self.order)))
+        """The same elements, reshaped to have a leading 1."""
+        if self.shape:
+            return self.reshaped(
+                (1, *self.shape), (0, *(dimension + 1 for dimension in self.order))
+            )
+        # IREE cannot take the reshape of a scalar.
+        kind = tensor_type([1], self.value.type.element_type)
+        return Tensor(tensor.expand_shape(kind, self.value, [], [], [1]), (1,), (0,))
 
     def reader(self) -> Callable[[Sequence[Size]], ir.Value]:
         """Like `at`, but IREE cannot fuse the tensor's producer into the reader.
@@ -101,15 +122,24 @@ class Tensor:
         view = self.unfused()
         return lambda point: view.at((0, *point))
 
-    def sliced(self, offsets: Shape, sizes: Shape, strides: Shape = ()) -> Tensor:
-        if sizes == self.shape:
+    def sliced(self, offsets: Shape, sizes: Shape, strides: Shape = (), drops: int = 0) -> Tensor:
+        """The result lacks the first `drops` dimensions, which lie first and have the size 1."""
+        if sizes == self.shape and not drops:
             return self
-        strides = strides or (1,) * len(sizes)
-        lists = [physical(part, self.order) for part in (offsets, sizes, strides)]
-        operands = [*map(_dynamic, lists), *map(_static, lists)]
-        return Tensor(
-            tensor.extract_slice(self._type(sizes), self.value, *operands), sizes, self.order
-        )
+        part = Tensor(self.value, sizes[drops:], tuple(n - drops for n in self.order[drops:]))
+        box = self._box(offsets, sizes, strides)
+        return replace(part, value=tensor.extract_slice(part._type(part.shape), self.value, *box))
+
+    def with_part(self, offsets: Shape, part: Tensor) -> Tensor:
+        """The inverse of `sliced`. The value of `part` may lack leading dimensions of size 1."""
+        box = self._box(offsets, part.shape)
+        return replace(self, value=tensor.insert_slice(part.value, self.value, *box))
+
+    def _box(self, offsets: Shape, sizes: Shape, strides: Shape = ()) -> list[Any]:
+        lists = [
+            physical(part, self.order) for part in (offsets, sizes, strides or (1,) * len(sizes))
+        ]
+        return [*map(_dynamic, lists), *map(_static, lists)]
 
     def padded(self, before: Shape, after: Shape, scalar: ir.Value) -> Tensor:
         if all(pad == 0 for pad in before + after):
@@ -130,3 +160,15 @@ class Tensor:
 
 def cast(value: ir.Value, target: ir.Type) -> ir.Value:
     return value if value.type == target else tensor.cast(target, value)
+
+
+def concatenated(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """As one write of each. The last part has the sizes of the other axes, and the order."""
+    sizes, offsets = list(parts[-1].shape), list[Size]([0] * len(parts[-1].shape))
+    starts = [0, *itertools.accumulate((p.shape[axis] for p in parts), lambda a, b: let(a + b))]
+    sizes[axis] = starts[-1]
+    whole = replace(parts[-1], shape=tuple(sizes)).blank()
+    for part, start in zip(parts, starts, strict=False):
+        offsets[axis] = start
+        whole = whole.with_part(tuple(offsets), part)
+    return whole

@@ -215,7 +215,7 @@ class Tensor:
     __mod__, __and__, __or__ = _operator("Mod"), _operator("And"), _operator("Or")
     __lt__, __gt__ = _operator("Less"), _operator("Greater")
     __le__, __ge__ = _operator("LessOrEqual"), _operator("GreaterOrEqual")
-    equals, at_least, at_most = _operator("Equal"), _operator("Max"), _operator("Min")
+    equals, clamp_min, clamp_max = _operator("Equal"), _operator("Max"), _operator("Min")
 
     @property
     def name(self) -> str:
@@ -282,7 +282,7 @@ class Tensor:
             return self if known.all() else self.new.refuse(complaint)
         message, truth = (
             f"'onnx.{full_name(self.new.origin)}' op: {complaint}",
-            holds.cast(TensorProto.INT64),
+            holds.long(),
         )
         return self.new.stated("Require", [self.kind], self, truth, message=message)[0]
 
@@ -297,6 +297,15 @@ class Tensor:
 
     def cast(self, element: int = TensorProto.FLOAT) -> "Tensor":
         return self.then("Cast", to=element)
+
+    def long(self) -> "Tensor":
+        return self.cast(TensorProto.INT64)
+
+    def floor(self) -> "Tensor":
+        return self.then("Floor")
+
+    def where(self, holds: "Tensor", otherwise: Operand) -> "Tensor":
+        return holds.then("Where", self, otherwise)
 
     def along(self, axis: int, rank: int) -> "Tensor":
         """A vector, shaped to broadcast along this axis of a tensor of this rank."""

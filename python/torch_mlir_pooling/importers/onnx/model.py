@@ -13,8 +13,9 @@ from torch_mlir.extras import onnx_importer
 
 from ...errors import CompilationError, InputError, InvalidPoolingError, UnsupportedPoolingError
 from ...ops.frontends.onnx import check_attributes
-from ...passes.legalize.onnx.size_ops import lower_size_ops
+from ...passes.legalize.global_pools import recognize_global_pools
 from ...passes.mlir.context import new_context
+from ...passes.size_ops import lower_size_ops
 from .domains import drop_unused_domains, is_foreign
 from .graphs import attributes_of, full_name, is_our_pooling, nodes
 from .main_graph import rewritten
@@ -70,8 +71,8 @@ def to_module(model: ModelProto, *, partial: bool = False) -> ir.Module:
             module = info.create_module(context=new_context())
             importer = onnx_importer.NodeImporter.define_function(info.main_graph, module.operation)
             importer.import_all()
-        with module.context:
-            lower_size_ops(module)
+        lower_size_ops(module)
+        recognize_global_pools(module)
         module.operation.verify()
     except (onnx_importer.OnnxImportError, ir.MLIRError, KeyError, ValueError) as error:
         raise CompilationError(f"torch-mlir cannot import the ONNX model: {error}") from None

@@ -1,7 +1,7 @@
 """torch-mlir's FX importer, as we set it up. Its private parts are used here and nowhere else."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -9,7 +9,6 @@ from unittest import mock
 import torch
 from torch.fx import GraphModule, Node
 from torch_mlir import ir
-from torch_mlir.compiler_utils import OutputType
 from torch_mlir.extras.fx_importer import FxImporter
 
 from ...extras import private
@@ -75,19 +74,11 @@ def _knowing_wide_unsigned() -> Iterator[None]:
 
 
 def lower_as_torch_mlir_does(
-    module: ir.Module,
-    output_type: OutputType,
-    verbose: bool,
-    enable_ir_printing: bool,
-    backend_legal_ops: list[str] | None,
-    allow_non_finites: bool,
+    first_arguments: Sequence[Any], backend_legal_ops: list[str] | None, allow_non_finites: bool
 ) -> ir.Module:
     """What `torch_mlir.fx` does with a module after importing it, with all that it prints."""
     return private("torch_mlir.fx", "_module_lowering")(
-        verbose,
-        enable_ir_printing,
-        output_type,
-        module,
+        *first_arguments,
         private("torch_mlir.fx", "FxImportOptions")(backend_legal_ops=backend_legal_ops),
         private("torch_mlir.fx", "BackendLoweringOptions")(allow_non_finites=allow_non_finites),
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from ...errors import UnsupportedPoolingError
 from ..elements import Element
 from ..pooling import Pooling
 from ..rules import Rules
@@ -35,3 +36,9 @@ class Match:
     pooling: Pooling
     operands: tuple[int, ...]
     rules: Rules
+
+
+def known_spec(name: str, tensor: TensorSpec | Opaque) -> TensorSpec:
+    if isinstance(tensor, Opaque):
+        raise UnsupportedPoolingError(f"{name} {tensor.reason}")
+    return tensor

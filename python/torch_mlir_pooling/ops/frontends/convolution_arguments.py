@@ -11,7 +11,7 @@ from ..elements import Element
 from ..rules import Rules
 from ..sizes import Shape, Size, is_constant, maximum
 from . import onnx
-from .call import Opaque, TensorSpec
+from .call import Opaque, TensorSpec, known_spec
 
 _PLAIN = ("stride", "padding", "dilation", "groups")
 _TRANSPOSED = ("stride", "padding", "output_padding", "groups", "dilation")
@@ -33,7 +33,7 @@ def describe(
     op: str, tensors: Sequence[TensorSpec | Opaque], given: Mapping[str, Any], rules: Rules
 ) -> Convolution:
     """`tensors` are the input, the weight and any bias, and `given` the arguments or attributes."""
-    source, weight, *_ = specs = list(map(_known, _NAMES, tensors))
+    source, weight, *_ = specs = list(map(known_spec, _NAMES, tensors))
     element = source.element
     if not (isinstance(element, Element) and element.is_float):
         raise UnsupportedPoolingError(f"the element type is {element}, but must be a float")
@@ -62,12 +62,6 @@ def describe(
         rules.same_shape(name, found.shape, shape)
         rules.require(found.element is element, f"{name} is {found.element}, but must be {element}")
     return convolution
-
-
-def _known(name: str, tensor: TensorSpec | Opaque) -> TensorSpec:
-    if isinstance(tensor, Opaque):
-        raise UnsupportedPoolingError(f"{name} {tensor.reason}")
-    return tensor
 
 
 def _aten_axes(

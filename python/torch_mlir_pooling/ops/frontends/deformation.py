@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...errors import UnsupportedPoolingError
-from ..axes import Sliding
 from ..deformation import DeformedTaps
 from ..elements import Element
 from ..rules import Rules
+from ..sizes import is_constant
 from .call import TensorSpec
+from .convolution_arguments import onnx_axes
 
 
 def describe_deformation(
@@ -21,48 +22,22 @@ def describe_deformation(
         f"the input has rank {rank + 2} and the weight {len(weight.shape)}, but both must have one "
         "rank of at least 3",
     )
-    strides, dilations = (given.get(name, [1] * rank) for name in ("strides", "dilations"))
-    pads, groups, offset_groups = (
-        given.get("pads", [0] * 2 * rank),
-        given.get("group", 1),
-        given.get("offset_group", 1),
-    )
-    numbers = (*weight.shape, *strides, *dilations, *pads, groups, offset_groups)
-    if not all(isinstance(number, int) for number in numbers):
+    groups, offset_groups = given.get("group", 1), given.get("offset_group", 1)
+    lists = [tuple(given.get(name, ())) for name in ("strides", "dilations", "pads")]
+    if not is_constant((weight.shape, *lists, groups, offset_groups)):
         raise UnsupportedPoolingError("its weight's shape and its arguments must be constant")
     element = source.element
     if not (isinstance(element, Element) and element.is_float):
         raise UnsupportedPoolingError(f"the input has element type {element}, which is no float")
-    rules.require(
-        2 * len(strides) == 2 * len(dilations) == len(pads) == 2 * rank,
-        f"it must have a stride, a dilation and two pads for each of {rank} axes",
-    )
-    rules.in_range("pads", pads, 0)
-    rules.in_range(
-        "the strides, dilations and groups", [*strides, *dilations, groups, offset_groups], 1
-    )
+    rules.in_range("the groups", [groups, offset_groups], 1)
     rules.in_range("the weight's shape", weight.shape, 1)
     channels = weight.shape[1] * groups
     rules.require(
         channels % offset_groups == 0,
         f"{channels} channels do not form {offset_groups} offset groups",
     )
-    axes = tuple(
-        Sliding(
-            length, kernel, stride=stride, dilation=dilation, pad_before=before, pad_after=after
-        )
-        for length, kernel, stride, dilation, before, after in zip(
-            source.shape[2:],
-            weight.shape[2:],
-            strides,
-            dilations,
-            pads[:rank],
-            pads[rank:],
-            strict=True,
-        )
-    )
     rules.not_empty(source.shape[2:])
-    rules.windows_fit(axes)
+    axes: Any = onnx_axes("Conv", given, source.shape[2:], list[Any](weight.shape[2:]), rules)
     taps = DeformedTaps(source.shape[0], channels, axes, offset_groups, element, len(tensors) > 2)
     names = "the input", "offset", "mask"
     for name, tensor, shape in zip(names, tensors, taps.operand_shapes, strict=False):

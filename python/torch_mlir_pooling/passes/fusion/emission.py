@@ -2,17 +2,14 @@
 
 from dataclasses import replace
 
-from ...emitters.iree.dispatch import emit_dispatch
 from ...emitters.linalg.generic import laid_out
 from ...emitters.linalg.tensors import Tensor, channels_last
 from ...ops.attention import Attention
 from ...ops.normalization import Normalization
 from ...ops.pointwise import Part, Pointwise
 from ...planner.attention import plan_attention
-from ...planner.dispatch import dispatch_numbering
 from ...planner.normalization import BandNormPlan, MomentsPlan, plan_norm
 from ...planner.pointwise import PointwisePlan, pieces_of, plan_pointwise
-from ...planner.targets.target import Target
 from ..sites import Results, Site
 from .row_groups import ROWS
 
@@ -31,17 +28,17 @@ def emit_pointwise_group(site: Site[Pointwise]) -> Results:
         operands.append(laid_out(bridge.operand(source, sizes), channels_last(len(source.order))))
     operands += site.step_operands(pointwise.epilogue, shape)
     operands += [Tensor.constant(group.tables[ROWS])] if pointwise.gathers else []
-    return [(_joined(pointwise, operands, job.target), pointwise.result_element)]
+    return [(_joined(site, pointwise, operands), pointwise.result_element)]
 
 
-def _joined(pointwise: Pointwise, operands: list[Tensor], target: Target) -> Tensor:
+def _joined(site: Site[Pointwise], pointwise: Pointwise, operands: list[Tensor]) -> Tensor:
     if pieces := pieces_of(pointwise):
         rest = iter(operands)
-        joined = [_joined(piece, [next(rest) for _ in piece.parts], target) for piece in pieces]
+        joined = [_joined(site, piece, [next(rest) for _ in piece.parts]) for piece in pieces]
         parts = tuple(Part(piece.channels, piece.result_element) for piece in pieces)
-        return _joined(replace(pointwise, parts=parts), [*joined, *rest], target)
-    plan, shape = plan_pointwise(pointwise, target), pointwise.result_shape
-    return emit_dispatch(plan, operands, shape, channels_last(len(shape)))[0]
+        return _joined(site, replace(pointwise, parts=parts), [*joined, *rest])
+    plan, shape = plan_pointwise(pointwise, site.job.target), pointwise.result_shape
+    return site.run(plan, operands, shape, channels_last(len(shape)))
 
 
 def emit_norm_group(site: Site[Normalization]) -> Results:
@@ -54,20 +51,15 @@ def emit_norm_group(site: Site[Normalization]) -> Results:
     operands = [source, *site.step_operands(norm.epilogue, shape)]
     if isinstance(plan, BandNormPlan):
         moments = MomentsPlan(replace(norm, epilogue=()), tuning)
-        operands += emit_dispatch(
-            dispatch_numbering(moments, tuning), [source], moments.result_shape, (0,)
-        )
-    (result,) = emit_dispatch(dispatch_numbering(plan, tuning), operands, shape, order)
-    return [(result, norm.result_element)]
+        operands.append(site.run(moments, [source], moments.result_shape, (0,)))
+    return [(site.run(plan, operands, shape, order), norm.result_element)]
 
 
 def emit_attention_group(site: Site[Attention]) -> Results:
-    target, attention = site.job.target, site.checked(site.group.description)
-    assert target.kernels
-    plan = plan_attention(attention, target)
+    attention = site.checked(site.group.description)
+    plan = plan_attention(attention, site.job.target)
     site.job.others.append(site.entry(plan.name, plan.reason))
     tensors = (site.bridge.operand(operand, None) for operand in site.group.operands)
     operands = [laid_out(tensor, sorted(tensor.order)) for tensor in tensors]
-    dispatch, order = dispatch_numbering(plan, target.kernels), site.group.results[0].order
-    (result,) = emit_dispatch(dispatch, operands, attention.result_shape, order)
+    result = site.run(plan, operands, attention.result_shape, site.group.results[0].order)
     return [(result, attention.result_element)]

@@ -40,8 +40,13 @@ def find_norms(root: ir.Operation) -> list[Norm]:
     return [norm for op in ops if (norm := _READERS[stem_of(op)](op))]
 
 
-def _axes(value: ir.Value, listed: Any) -> frozenset[int] | None:
-    rank = len(declared(value)[0] or ())
+def reduced_axes(op: ir.Operation) -> frozenset[int] | None:
+    """Those that a reduction names, counted from the front, if they are constants."""
+    given, rank = optional_operand(op, 1), len(declared(op.operands[0])[0] or ())
+    if name_of(op).startswith("onnx."):
+        listed: Any = onnx_attributes(op).get("axes") if given is None else contents(given)
+    else:
+        listed = [axis] if isinstance(axis := argument(op.operands[1]), int) else axis
     if not (isinstance(listed, list) and listed and all(isinstance(n, int) for n in listed)):
         return None
     return frozenset(n % rank for n in listed) if all(-rank <= n < rank for n in listed) else None
@@ -139,28 +144,16 @@ def _reduction(value: ir.Value, kind: str) -> Mean | None:
     op, name = producer(value), name_of(producer(value))
     if op is None or not len(op.operands) or declared(value)[1] not in REALS:
         return None
-    source, listed = op.operands[0], None
+    source = op.operands[0]
     rank = len(declared(source)[0] or ())
+    found = "mean" if name in ("torch.aten.mean.dim", "onnx.ReduceMean") else None
     if name in ("torch.aten.var_mean.correction", "torch.aten.var.correction"):
-        is_mean, is_biased = value.result_number == 1, plain_argument(op.operands[2]) == 0
-        listed = (
-            argument(op.operands[1])
-            if (is_mean if kind == "mean" else is_biased and not is_mean)
-            else None
-        )
-    elif kind != "mean":
+        is_biased = plain_argument(op.operands[2]) == 0
+        found = "mean" if value.result_number == 1 else "var" if is_biased else None
+    if found != kind or len(declared(value)[0] or ()) != rank:
         return None
-    elif name == "torch.aten.mean.dim":
-        listed = argument(op.operands[1])
-    elif name == "onnx.ReduceMean":
-        given = optional_operand(op, 1)
-        listed = onnx_attributes(op).get("axes") if given is None else contents(given)
-    elif name == "onnx.GlobalAveragePool":
-        listed = list(range(2, rank))
-    axes = _axes(source, listed)
-    return (
-        Mean(source, axes, None, (op,)) if axes and len(declared(value)[0] or ()) == rank else None
-    )
+    axes = reduced_axes(op)
+    return Mean(source, axes, None, (op,)) if axes else None
 
 
 def _mean(value: ir.Value) -> Mean | None:

@@ -10,7 +10,7 @@ from ...ops.frontends.call import TensorSpec
 from ...ops.rules import Rules
 from ...ops.sizes import Expr, Shape, product
 from ...ops.strided import Strided
-from ..legalize.aten.torch_builder import entries
+from ..mlir.torch_builder import entries
 from ..mlir.torch_values import (
     argument,
     constant,

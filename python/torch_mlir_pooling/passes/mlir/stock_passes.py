@@ -67,10 +67,3 @@ def describe_failure(error: ir.MLIRError) -> str:
         for found in error.error_diagnostics
     ]
     return "\n".join(lines) or str(error)
-
-
-def to_linalg(module: ir.Module, to_backend: str) -> None:
-    """Lower what is left of an imported module once its pooling ops are gone."""
-    run_passes(
-        module, f"{to_backend},{BACKEND_TO_LINALG}", "torch-mlir's lowering of the other ops"
-    )

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch_mlir import ir
 
 from ...ops.elements import Element
 from ...ops.frontends.call import Argument, Opaque, TensorSpec
 from ...ops.sizes import Size, symbol
 from .diagnostics import text_of
-from .resources import is_resource, resource_bytes
+from .resources import elements_of, is_resource
 from .torch_dialect import is_value_tensor, value_tensor_parts
 
 ELEMENTS = {
@@ -31,7 +32,7 @@ ELEMENTS = {
 QUANTIZED = {"!torch.qint8": Element.I8, "!torch.quint8": Element.U8}
 
 # The attributes in which an op can hold a constant tensor.
-_CONSTANTS = {
+LITERALS = {
     "torch.vtensor.literal": ("value",),
     "onnx.Constant": tuple(
         f"torch.onnx.value{kind}" for kind in ("", "_float", "_floats", "_int", "_ints")
@@ -184,29 +185,18 @@ def only_element(value: ir.Value) -> Any:
 
 def contents(value: ir.Value, most: int = 16) -> list[Any] | None:
     """The elements of a small constant tensor, or None."""
-    op, shape = producer(value), declared(value)[0]
-    if op is None or shape is None or None in shape:
-        return None
-    keys = [key for key in _CONSTANTS.get(name_of(op), ()) if key in op.attributes]
-    count = math.prod(size or 0 for size in shape)
-    if not keys or count > most:
-        return None
-    attribute = op.attributes[keys[0]]
-    if isinstance(attribute, ir.ArrayAttr):
-        return list(plain(attribute))
-    if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr):
-        return [attribute.value]
-    if is_resource(attribute):
-        return _decoded(resource_bytes(attribute), declared(value)[1], count)
-    if not isinstance(attribute, ir.DenseIntElementsAttr | ir.DenseFPElementsAttr):
-        return None
-    if attribute.is_splat:
-        return [attribute.get_splat_value().value] * count
-    return [attribute[position] for position in range(count)]
+    found = literal(value) if math.prod(n or 0 for n in declared(value)[0] or ()) <= most else None
+    return None if found is None else list(found.ravel().tolist())
 
 
-def _decoded(data: bytes, element: object, count: int) -> list[Any] | None:
-    if not isinstance(element, Element) or element is Element.BF16:
+def literal(value: ir.Value) -> NDArray[Any] | None:
+    """The elements of a tensor that an op simply holds, or None."""
+    op, (shape, element) = producer(value), declared(value)
+    keys = [key for key in LITERALS.get(name_of(op), ()) if op and key in op.attributes]
+    if not (op and keys) or shape is None or None in shape:
         return None
-    is_whole = len(data) == count * element.bits // 8
-    return list(np.frombuffer(data, element.value).tolist()) if is_whole else None
+    if isinstance(given := op.attributes[keys[0]], ir.ArrayAttr | ir.IntegerAttr | ir.FloatAttr):
+        return np.array(plain(given))
+    is_readable = isinstance(element, Element) or not is_resource(given)
+    found = elements_of(given, str(element)) if is_readable else None
+    return found if found is not None and found.size == math.prod(n or 0 for n in shape) else None

@@ -3,15 +3,20 @@
 from ...ops.convolution import Convolution
 from ...ops.elements import Element
 from ...ops.sizes import ceil_div, is_constant, minimum, product
+from ..dispatch import forced_or_fastest
+from ..gpu.convolution import ProductPlan, WeightedPoolPlan
 from .depthwise import DepthwisePlan
 from .direct import DirectPlan
 from .lanewise import LanewisePlan
 from .problem import ConvolutionPlan, Problem
 from .winograd import WinogradPlan
 
-# The first that applies and pays is taken.
-PLANS: tuple[type[ConvolutionPlan], ...] = (WinogradPlan, DepthwisePlan, LanewisePlan, DirectPlan)
-CONVOLUTION_STRATEGIES = (WinogradPlan.name, DepthwisePlan.name, DirectPlan.name)
+# The first that applies and pays is taken. A CPU's plans do not apply on a GPU, nor the reverse.
+PLANS: tuple[type[ConvolutionPlan], ...] = (
+    *(WinogradPlan, DepthwisePlan, LanewisePlan, DirectPlan),
+    *(WeightedPoolPlan, ProductPlan),
+)
+CONVOLUTION_STRATEGIES = tuple(dict.fromkeys(plan.name for plan in PLANS))
 
 # A transposed kernel has code or weights for each phase, and stages all that its taps span.
 _MOST_PHASES = 4096
@@ -39,6 +44,4 @@ def obstacle(convolution: Convolution) -> str | None:
 
 def plan_convolution(problem: Problem, forced: str | None = None) -> ConvolutionPlan:
     """For a convolution with no `obstacle`."""
-    plans = [plan for kind in PLANS if (plan := kind.attempt(problem))]
-    named = (plan for plan in plans if plan.name == forced)
-    return next(named, None) or next(plan for plan in plans if plan.pays)
+    return forced_or_fastest((kind.attempt(problem) for kind in PLANS), forced)

@@ -7,18 +7,16 @@ at a time, and each load serves all the strip's windows that hold it.
 import collections
 import itertools
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from ...ops.convolution import Convolution, Weights
-from ...ops.elements import Element
-from ...ops.epilogue import operands_of
+from ...ops.convolution import Weights
 from ...ops.pooling import most_taps
 from ...ops.sizes import Shape, Size, ceil_div, maximum, minimum, product
 from ..targets.convolution_tuning import ConvolutionTuning
 from .boxes import even_extents
-from .problem import Problem
+from .problem import Problem, UnstagedPlan
 
 # An f32 holds a sum of so many products of bytes exactly.
 _EXACT_TAPS = 2**24 // (255 * 128)
@@ -28,39 +26,27 @@ _STRIPS_PER_UNIT = 16
 
 
 @dataclass(frozen=True)
-class DepthwisePlan:
+class DepthwisePlan(UnstagedPlan):
     """A unit of work is some strips of one row."""
 
-    name: ClassVar[str] = "depthwise"
-    pays: ClassVar[bool] = True
-    can_fail: ClassVar[bool] = False
-    scratch_bytes: ClassVar[int] = 0
+    name = "depthwise"
 
-    convolution: Convolution
-    weights: Element
     lanes: int
     strip: int
     tuning: ConvolutionTuning
 
     @classmethod
     def attempt(cls, problem: Problem) -> Self | None:
-        convolution, weights, processor = (
-            problem.convolution,
-            problem.weights,
-            problem.target.processor,
-        )
+        convolution, weights = problem.convolution, problem.weights
+        processor = problem.target.processor
         is_last = problem.source_is_channels_last and problem.result_is_channels_last
-        if not (processor and is_last and convolution.is_depthwise and convolution.axes):
+        is_plain = convolution.is_depthwise and convolution.axes and not weights.zero_points.any()
+        if not (processor and is_last and is_plain):
             return None
         row, tuning = convolution.windows[-1], problem.target.convolution
         taps = row.most_taps or 1
         is_inexact = convolution.stored and most_taps(convolution.windows) > _EXACT_TAPS
-        if (
-            convolution.is_transposed
-            or taps > _MOST_ROW_TAPS
-            or weights.zero_points.any()
-            or is_inexact
-        ):
+        if convolution.is_transposed or taps > _MOST_ROW_TAPS or is_inexact:
             return None
         longest = min(processor.registers - taps - 2, tuning.tile_positions)
         strip = even_extents(tuning.typical(row.outputs), longest)[0]
@@ -69,15 +55,6 @@ class DepthwisePlan:
     @property
     def reason(self) -> str:
         return f"{self.weights} weights, float32 sums, in strips of {self.strip}"
-
-    @property
-    def operands(self) -> tuple[Element, ...]:
-        read = (operand.element for operand in operands_of(self.convolution.epilogue))
-        return (self.convolution.source_element, self.weights, *read)
-
-    @property
-    def results(self) -> tuple[Element, ...]:
-        return (self.convolution.result_element,)
 
     @property
     def readers(self) -> dict[int, list[tuple[int, int]]]:

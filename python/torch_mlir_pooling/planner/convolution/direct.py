@@ -21,8 +21,7 @@ from .tiles import cheapest_tile, lanes_for
 
 @dataclass(frozen=True)
 class DirectPlan(StagedPlan):
-    name: ClassVar[str] = "direct"
-    pays: ClassVar[bool] = True
+    name = "direct"
     # Whether each lane reads a channel of its own.
     is_lanewise: ClassVar[bool] = False
 

@@ -8,17 +8,17 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...ops.elements import Element
-from ...ops.epilogue import Epilogue, Spread, operands_of
+from ...ops.epilogue import Epilogue, Spread, elements_read, operands_of
 from ...ops.sizes import Shape, Size, maximum, minimum, product
 from ..targets.convolution_tuning import ConvolutionTuning
 from .boxes import BoxedAxis
-from .problem import Problem
+from .problem import ConvolutionPlan, Problem
 from .products import Products
 from .tiles import Tile
 
@@ -26,10 +26,8 @@ _ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
-class StagedPlan:
+class StagedPlan(ConvolutionPlan):
     """Blocks count by group, phase and feature. A group's last may go back over finished ones."""
-
-    can_fail: ClassVar[bool] = False
 
     batch: Size
     groups: int
@@ -70,8 +68,7 @@ class StagedPlan:
 
     @property
     def operands(self) -> tuple[Element, ...]:
-        read = (operand.element for operand in operands_of(self.epilogue))
-        return (self.source, *self.constant_elements, *read)
+        return (self.source, *self.constant_elements, *elements_read(self.epilogue))
 
     @property
     def results(self) -> tuple[Element, ...]:

@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,7 +49,7 @@ class PatchedAxis(BoxedAxis):
 
 @dataclass(frozen=True)
 class WinogradPlan(StagedPlan):
-    name: ClassVar[str] = "winograd"
+    name = "winograd"
 
     # What the cache holds of transformed weights, and likewise of the sums at the points.
     room_bytes: int

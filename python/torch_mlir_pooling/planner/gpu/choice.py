@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...ops.pooling import Max, Numbering, Pooling, Scatter
 from ...ops.sizes import product, provably, substitute
-from ..dispatch import DispatchPlan, dispatch_grid
+from ..dispatch import DispatchPlan, dispatch_grid, forced_or_fastest
 from ..kernels.problem import canonical
 from ..targets.gpu_tuning import GpuTuning
 from .columns import ColumnsPlan
@@ -46,6 +46,6 @@ def plan_grid(
     problem = substitute(problem, dict(enumerate(sizes)))
     problem = replace(problem, pooling=replace(problem.pooling, operation=operation))
     tuning = replace(tuning, fewest_threads=0) if forced else tuning
-    plans = [plan for kernel in _IN_ORDER if (plan := kernel.attempt(problem, tuning))]
-    named = (plan for plan in plans if plan.name == forced)
-    return dispatch_grid(next(named, None) or next(plan for plan in plans if plan.pays))
+    return dispatch_grid(
+        forced_or_fastest((kind.attempt(problem, tuning) for kind in _IN_ORDER), forced)
+    )

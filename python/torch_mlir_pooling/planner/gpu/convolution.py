@@ -5,19 +5,18 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...ops.axes import Axis, Transposed
-from ...ops.convolution import Convolution, Weights
+from ...ops.convolution import Weights
 from ...ops.elements import Element
-from ...ops.epilogue import operands_of
 from ...ops.pointwise import Part, Pointwise
 from ...ops.sizes import Condition, Shape, Size, all_of, ceil_div, equal, product, provably
+from ..convolution.problem import Problem, UnstagedPlan
 from ..dispatch import GridKernel
-from ..targets.gpu_tuning import GpuTuning
 from .blocks import block_counts, choose_block
 from .pointwise import LANES, ElementsPlan
 from .pools import largest_number
@@ -28,26 +27,16 @@ STEP_TERMS = STEP_WORDS * LANES
 
 
 @dataclass(frozen=True)
-class ConvolutionKernel(GridKernel):
-    """Its operands are the source, the weights, and what the epilogue reads. Sums are f32."""
-
-    convolution: Convolution
-    weights: Element
-
-    @property
-    def operands(self) -> tuple[Element, ...]:
-        read = (operand.element for operand in operands_of(self.convolution.epilogue))
-        return (self.convolution.source_element, self.weights, *read)
-
-    @property
-    def results(self) -> tuple[Element, ...]:
-        return (self.convolution.result_element,)
-
+class ConvolutionKernel(UnstagedPlan, GridKernel):
     @property
     def largest_numbers(self) -> Shape:
         convolution = self.convolution
         shapes = convolution.source_shape, convolution.result_shape
         return (*map(product, shapes), *map(largest_number, convolution.windows))
+
+    def constants(self, weights: Weights) -> list[NDArray[Any]]:
+        centres = weights.zero_points[(..., *[None] * (weights.values.ndim - 2))].astype(np.int16)
+        return [self.packed(weights.values - centres if centres.any() else weights.values)]
 
     @abstractmethod
     def packed(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -62,6 +51,21 @@ class WeightedPoolPlan(ConvolutionKernel):
     reason = "each channel is a weighted pool"
 
     block: tuple[int, ...]
+    pays: bool = True
+
+    @classmethod
+    def attempt(cls, problem: Problem) -> Self | None:
+        convolution, tuning = problem.convolution, problem.target.grid
+        if not (tuning and convolution.is_depthwise) or convolution.is_transposed:
+            return None
+        axes, columns = convolution.axes, convolution.batch * convolution.groups
+        usual = choose_block(axes, columns, tuning)
+        block = usual or choose_block(axes, columns, replace(tuning, fewest_threads=0))
+        return (
+            None
+            if block is None
+            else cls(convolution, _centred(problem.weights), block, usual is not None)
+        )
 
     @property
     def grid(self) -> Shape:
@@ -95,6 +99,32 @@ class ProductPlan(ConvolutionKernel):
     rows: int
     width: int
     parts: int = 1
+
+    @classmethod
+    def attempt(cls, problem: Problem) -> Self | None:
+        if (tuning := problem.target.grid) is None:
+            return None
+        # A wide tile loads less for each product, so it is worth some features that do not exist.
+        words = -(-problem.convolution.features // LANES)
+        width = min((32, 16, 8, 4, 2, 1), key=lambda width: -(-words // width) * (width + 4))
+        plan = cls(
+            problem.convolution, _centred(problem.weights), 128 if width >= 16 else 256, width
+        )
+        fewest = max(plan.threads // STEP_WORDS, plan.threads // width)
+        while plan.rows > fewest and provably(product(plan.row_shape) <= plan.rows // 2):
+            plan = replace(plan, rows=plan.rows // 2)
+        if not isinstance(tiles := plan.useful_shares, int):
+            return plan
+        parts = max(min(wanted // tiles, plan.steps // least) for wanted, least in tuning.splits)
+        # Rounding the steps of a part up may leave fewer parts.
+        return replace(plan, parts=-(-plan.steps // -(-plan.steps // max(parts, 1))))
+
+    @property
+    def finishing(self) -> ElementsPlan | None:
+        given = self.convolution
+        sums = (Part(given.groups * given.features, Element.F32),)
+        pointwise = Pointwise(given.batch, given.outputs, sums, given.epilogue)
+        return ElementsPlan(pointwise, addends=self.parts) if self.parts > 1 else None
 
     @property
     def operands(self) -> tuple[Element, ...]:
@@ -137,13 +167,8 @@ class ProductPlan(ConvolutionKernel):
     def grid(self) -> Shape:
         """Workgroups that read the same rows come one after another."""
         tiles = ceil_div(product(self.row_shape), self.rows)
-        return (
-            self.parts,
-            tiles,
-            self.convolution.groups,
-            math.prod(self.phases),
-            self.feature_tiles,
-        )
+        sides = self.convolution.groups, math.prod(self.phases), self.feature_tiles
+        return self.parts, tiles, *sides
 
     @property
     def useful_shares(self) -> Size:
@@ -152,11 +177,8 @@ class ProductPlan(ConvolutionKernel):
     @property
     def largest_numbers(self) -> Shape:
         weights = product(self.grid[2:]) * self.parts * self.steps * STEP_TERMS * self.width
-        return (
-            *super().largest_numbers,
-            weights,
-            self.parts * product(self.convolution.result_shape),
-        )
+        sums = self.parts * product(self.convolution.result_shape)
+        return *super().largest_numbers, weights, sums
 
     def packed(self, values: NDArray[Any]) -> NDArray[Any]:
         """By group, phase, tile of features, term and feature. Zeros fill up what is left."""
@@ -176,9 +198,6 @@ class ProductPlan(ConvolutionKernel):
                 met = [weight_met(axis, at, tap)[0] for tap in range(self.taps[number])]
                 values = values.take(np.array(met), 3 + number, mode="clip")
         return values
-
-
-GPU_CONVOLUTIONS = (WeightedPoolPlan.name, ProductPlan.name)
 
 
 def weight_met(axis: Transposed, phase: Size, tap: Size) -> tuple[Size, Condition]:
@@ -210,45 +229,6 @@ def _numbers(sizes: Iterable[Size | None]) -> tuple[int, ...]:
     return cast(tuple[int, ...], tuple(sizes))
 
 
-def centred(weights: Weights) -> NDArray[Any]:
-    """The weights less their zero points, in the narrowest type that holds them."""
-    if not weights.zero_points.any():
-        return weights.values
-    zero_points = weights.zero_points.reshape(
-        *weights.zero_points.shape, *[1] * (weights.values.ndim - 2)
-    )
-    return cast(NDArray[Any], weights.values - zero_points.astype(np.int16))
-
-
-def plan_kernels(
-    convolution: Convolution, weights: Element, tuning: GpuTuning, forced: str | None = None
-) -> tuple[ConvolutionKernel, ElementsPlan | None]:
-    """The kernel and, if that leaves its sums in parts, the one that adds and finishes them."""
-    tuning = replace(tuning, fewest_threads=0) if forced else tuning
-    if convolution.is_depthwise and not convolution.is_transposed and forced != ProductPlan.name:
-        block = choose_block(convolution.axes, convolution.batch * convolution.groups, tuning)
-        if block is not None:
-            return WeightedPoolPlan(convolution, weights, block), None
-    plan = _tiled(convolution, weights)
-    tiles = plan.useful_shares
-    if not isinstance(tiles, int):
-        return plan, None
-    parts = max(min(wanted // tiles, plan.steps // fewest) for wanted, fewest in tuning.splits)
-    if parts <= 1:
-        return plan, None
-    # Rounding the steps of a part up may leave fewer parts.
-    parts = -(-plan.steps // -(-plan.steps // parts))
-    sums = (Part(convolution.groups * convolution.features, Element.F32),)
-    finishing = Pointwise(convolution.batch, convolution.outputs, sums, convolution.epilogue)
-    return replace(plan, parts=parts), ElementsPlan(finishing, addends=parts)
-
-
-def _tiled(convolution: Convolution, weights: Element) -> ProductPlan:
-    """A wide tile loads less for each product, so it is worth some features that do not exist."""
-    words = -(-convolution.features // LANES)
-    width = min((32, 16, 8, 4, 2, 1), key=lambda width: -(-words // width) * (width + 4))
-    plan = ProductPlan(convolution, weights, 128 if width >= 16 else 256, width)
-    fewest = max(plan.threads // STEP_WORDS, plan.threads // width)
-    while plan.rows > fewest and provably(product(plan.row_shape) <= plan.rows // 2):
-        plan = replace(plan, rows=plan.rows // 2)
-    return plan
+def _centred(weights: Weights) -> Element:
+    """The narrowest type that holds the weights less their zero points."""
+    return Element.I16 if weights.zero_points.any() else weights.element

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...ops.elements import Element
-from ...ops.epilogue import operands_of
+from ...ops.epilogue import elements_read
 from ...ops.pointwise import Pointwise
 from ...ops.sizes import Shape, Size, ceil_div, product
 from ..dispatch import GridKernel
@@ -31,8 +31,10 @@ class ElementsPlan(GridKernel):
     @property
     def operands(self) -> tuple[Element, ...]:
         """The parts, and then what the epilogue reads."""
-        read = (operand.element for operand in operands_of(self.pointwise.epilogue))
-        return (*(part.element for part in self.pointwise.parts), *read)
+        return (
+            *(part.element for part in self.pointwise.parts),
+            *elements_read(self.pointwise.epilogue),
+        )
 
     @property
     def results(self) -> tuple[Element, ...]:

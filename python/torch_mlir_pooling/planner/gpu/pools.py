@@ -29,11 +29,6 @@ class PoolPlan(GridKernel):
         """The plan, wherever it applies."""
 
     @property
-    def pays(self) -> bool:
-        """Whether it is faster than the plans that are tried after it."""
-        return True
-
-    @property
     def pooling(self) -> Pooling:
         return self.problem.pooling
 

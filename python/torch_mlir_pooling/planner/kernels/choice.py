@@ -47,7 +47,7 @@ def plan_kernel(problem: Problem, tuning: KernelTuning, forced: str | None = Non
     if pooling.is_fractional or (pooling.element is Element.I64 and pooling.operation != Max()):
         return ScalarPlan.attempt(context)
     kernels = [KERNELS[forced]] if forced else []
-    kernels += [kernel for kernel in _IN_ORDER if kernel.pays(context)]
+    kernels += [kernel for kernel in _IN_ORDER if kernel.pays_for(context)]
     fits = context.divisors_fit_lanes
     kernels = [kernel for kernel in kernels if not (kernel.spans_windows and fits is False)]
     plan = next(plan for kernel in kernels if (plan := kernel.attempt(context)))

@@ -99,7 +99,7 @@ class LineBufferPlan(KernelPlan):
         return cls(context.problem, work, context.load_plan(outer), block, room, step, method)
 
     @classmethod
-    def pays(cls, context: PlanningContext) -> bool:
+    def pays_for(cls, context: PlanningContext) -> bool:
         *outer, axis = context.pooling.axes
         if context.channels != 1:
             return axis.overlaps and most_taps((*outer, axis)) > context.tuning.unbuffered_taps

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
@@ -24,6 +24,7 @@ from ...ops.sizes import (
     select,
     symbol,
 )
+from ..dispatch import Kernel
 from ..targets.kernel_tuning import KernelTuning
 from .problem import Problem
 
@@ -66,9 +67,7 @@ class LoadPlan:
 
 
 @dataclass(frozen=True)
-class KernelPlan(ABC):
-    name: ClassVar[str]
-    reason: ClassVar[str]
+class KernelPlan(Kernel):
     # Whether the lanes of a vector may lie in different windows of a row.
     spans_windows: ClassVar[bool] = False
 
@@ -84,7 +83,7 @@ class KernelPlan(ABC):
         """The plan, or None if this kernel cannot solve the problem."""
 
     @classmethod
-    def pays(cls, context: PlanningContext) -> bool:
+    def pays_for(cls, context: PlanningContext) -> bool:
         """Whether this kernel, where it applies, beats those that are tried after it."""
         return True
 

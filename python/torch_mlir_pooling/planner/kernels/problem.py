@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...ops.axes import Axis, Indexed, whole
 from ...ops.elements import Element
-from ...ops.epilogue import operands_of
+from ...ops.epilogue import elements_read, operands_of
 from ...ops.pooling import Pooling, Scatter
 from ...ops.sizes import Size, product, substitute, symbol, symbols_in
 
@@ -34,8 +34,10 @@ class Problem:
         """The source, a scatter's indices or fractional samples, and then what the steps read."""
         pooling = self.pooling
         second = pooling.element if pooling.is_fractional else Element.I64
-        read = (operand.element for operand in operands_of(pooling.prologue + pooling.epilogue))
-        return (*(pooling.source_element, second)[: pooling.operand_count], *read)
+        return (
+            *(pooling.source_element, second)[: pooling.operand_count],
+            *elements_read(pooling.prologue + pooling.epilogue),
+        )
 
 
 def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Size, ...]]:

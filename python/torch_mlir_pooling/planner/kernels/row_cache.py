@@ -65,9 +65,9 @@ class RowCachePlan(KernelPlan):
         return cls(context.problem, work, load_plan, along_row, block, band, pitch)
 
     @classmethod
-    def pays(cls, context: PlanningContext) -> bool:
+    def pays_for(cls, context: PlanningContext) -> bool:
         axes, is_backward = context.pooling.axes, context.pooling.is_backward
-        if len(axes) < 2 or not RowShufflePlan.pays(context):
+        if len(axes) < 2 or not RowShufflePlan.pays_for(context):
             return False
         # A max pays to order the bits of each row that it reads again.
         is_dense = axes[-2].is_dense and axes[-2].overlaps

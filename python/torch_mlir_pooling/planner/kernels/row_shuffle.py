@@ -28,7 +28,7 @@ class RowShufflePlan(KernelPlan):
         return cls(context.problem, work, load_plan, chunking)
 
     @classmethod
-    def pays(cls, context: PlanningContext) -> bool:
+    def pays_for(cls, context: PlanningContext) -> bool:
         # Shuffles cost by the lane loaded, and the kernels for long windows by the window.
         row = context.pooling.axes[-1]
         is_long = (row.most_taps or math.inf) >= context.lanes

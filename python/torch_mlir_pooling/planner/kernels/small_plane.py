@@ -38,7 +38,7 @@ class SmallPlanePlan(KernelPlan):
         return cls(context.problem, context.work(()), context.load_plan(()), steps)
 
     @classmethod
-    def pays(cls, context: PlanningContext) -> bool:
+    def pays_for(cls, context: PlanningContext) -> bool:
         # Packing the rows together pays only where each would leave much of its registers empty.
         row = context.pooling.axes[-1]
         longest = context.lanes if row.sliding and not row.overlaps else context.lanes * 3 // 2

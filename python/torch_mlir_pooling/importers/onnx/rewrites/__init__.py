@@ -10,7 +10,6 @@ from ..shapes import infer_types
 from ..spellings import LOWEST_OPSET
 from . import (
     attention,
-    borders,
     broadcasts,
     contributed_ops,
     control_flow,
@@ -28,7 +27,7 @@ from . import (
     simplifications,
     sums,
 )
-from .function_bodies import function_body
+from .function_bodies import function_body, in_single_precision
 
 
 def rules_for(opset: int) -> list[Rule]:
@@ -51,7 +50,7 @@ def _once_typed(rule: Rule) -> Rule:
 
 
 def _disguised_pool(new: Expansion) -> Tensor | Sequence[Tensor] | None:
-    """A mean that a rule writes is none of the user's pools."""
+    """A scatter that a rule writes is none of the user's pools."""
     return by_name(disguised_pools.RULES)(new) if new.origin is new.node else None
 
 
@@ -71,7 +70,6 @@ _ANY_OPSET: list[Rule] = [
 ]
 _TABLES = (
     attention,
-    borders,
     extreme_values,
     indexing,
     interpolation,
@@ -84,8 +82,7 @@ _TABLES = (
 )
 _MENDS: list[Rule] = [
     _disguised_pool,
-    sums.in_single_precision,
+    in_single_precision,
     *(by_name(table.RULES) for table in _TABLES),
-    by_name({"QuantizeLinear": disguised_pools.quantize_before_flattening}),
     function_body,
 ]

@@ -1,25 +1,11 @@
-"""Pools that an exporter has written as other ops."""
+"""An unpooling that an exporter has written as other ops."""
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from ..expansion import Expansion, Rule, Tensor
-from .sums import reduced_axes
 
-_GLOBAL = {"ReduceMean": "GlobalAveragePool", "ReduceMax": "GlobalMaxPool"}
 _FLOATS = (TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
-_RANKS = range(3, 6)
-
-
-def _global_pool(new: Expansion) -> Tensor | None:
-    x = new.input(0)
-    if x.rank not in _RANKS or x.element not in _FLOATS or 0 in x.shape:
-        return None
-    if sorted(map(x.axis, reduced_axes(new) or ())) != list(range(2, x.rank)):
-        return None
-    pooled = x.then(_GLOBAL[new.node.op_type])
-    new.nodes[-1].name = new.node.name
-    return pooled if new.attributes.get("keepdims", 1) else pooled.then("Flatten", axis=1)
 
 
 def _unpooling(new: Expansion) -> Tensor | None:
@@ -50,14 +36,4 @@ def _is_zero(tensor: Tensor) -> bool:
     return source.node.op_type in ("Expand", "Reshape") and _is_zero(source.input(0))
 
 
-def quantize_before_flattening(new: Expansion) -> Tensor | None:
-    """A pool is fused only with a quantization that reads it directly."""
-    flat = new.input(0).producer
-    pool = flat.input(0).producer if flat and flat.node.op_type == "Flatten" else None
-    if not (flat and pool and pool.node.op_type in _GLOBAL.values()) or new.input(1).rank:
-        return None
-    stored = new.respelled(pool.result, new.input(1), new.optional(2))
-    return stored.then("Flatten", **flat.attributes)
-
-
-RULES: dict[str, Rule] = {**dict.fromkeys(_GLOBAL, _global_pool), "ScatterND": _unpooling}
+RULES: dict[str, Rule] = {"ScatterND": _unpooling}

@@ -6,9 +6,10 @@ import onnx.compose
 import onnx.defs
 import onnx.inliner
 import onnx_ir
-from onnx import ValueInfoProto, helper
+from onnx import TensorProto, ValueInfoProto, helper
 
 from ..expansion import Expansion, Tensor
+from ..graphs import full_name
 from ..shapes import node_proto, type_proto
 from ..transcription import Body
 
@@ -17,6 +18,20 @@ _KEPT = frozenset(
     """Clip Gelu Gemm GreaterOrEqual HardSigmoid HardSwish LayerNormalization LeakyRelu
     LessOrEqual LogSoftmax PRelu Range Relu Softmax""".split()  # noqa: SIM905
 )
+_HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+# Each becomes several ops, by its body or by a rule, and half types would overflow between those.
+_SUMMING = frozenset(
+    """GroupNormalization GRU InstanceNormalization LpNormalization LRN LSTM RNN
+    MeanVarianceNormalization ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare
+    """.split()  # noqa: SIM905
+)
+
+
+def in_single_precision(new: Expansion) -> list[Tensor] | None:
+    if full_name(new.node) not in _SUMMING or (element := new.input(0).element) not in _HALVES:
+        return None
+    wide = [x.cast() if x and x.element == element else x for x in new.inputs]
+    return [result.cast(element) for result in new.respelled_many(*wide)]
 
 
 def function_body(new: Expansion) -> list[Tensor] | None:

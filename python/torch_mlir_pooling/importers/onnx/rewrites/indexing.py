@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import TensorProto
 
 from ..expansion import Expansion, Rule, Tensor
 from ..folding import sizes_in
@@ -28,7 +27,7 @@ def _depth(new: Expansion, skipped: int) -> int:
 def _row_numbers(places: Tensor, sizes: Sequence[Size], skipped: int = 0) -> Tensor:
     """A coordinate that is out of range gives a row that is, which run time then reports."""
     new, rank = places.new, places.rank - 1
-    places = places.cast(TensorProto.INT64)
+    places = places.long()
     if (len(sizes), skipped) == (1, 0):
         return places.reshaped(*places.sizes[:-1])
     numbers, is_inside = new.constant(0), new.constant(True)

@@ -6,53 +6,25 @@ The coordinates are computed in float32 and in ONNX Runtime's order, since they 
 
 import functools
 import itertools
-import math
 import operator
 from dataclasses import dataclass
 
 import numpy as np
 from onnx import TensorProto
 
+from ...sampling import BORDERS, SUPPORT, taps_at, total
 from .. import spellings
 from ..expansion import Expansion, Rule, Tensor
 from ..folding import sizes_in
-from .borders import BORDERS
 
-# How far a filter reaches on each side.
-_SUPPORT = {"linear": 1, "cubic": 2}
 # A coordinate is held to this, so that it converts to an integer.
 _FARTHEST = 2.0**30
 # ONNX Runtime takes a coordinate that is this near to halfway for a tie.
 _TIE = 1e-6
-_INT = TensorProto.INT64
-
-# Where an element lies on an axis, and its weight.
-Tap = tuple[Tensor, Tensor]
-
-
-def _cubic(distance: Tensor, a: float) -> Tensor:
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-    return (distance <= 1).then("Where", near, (distance < 2).then("Where", far, 0))
-
-
-def _taps(coordinate: Tensor, mode: str, a: float = -0.75, scale: float = 1) -> list[Tap]:
-    """A `scale` below 1 widens the filter."""
-    floor, reach = coordinate.then("Floor"), math.ceil(_SUPPORT[mode] / scale)
-    fraction, first, taps = coordinate - floor, floor.cast(_INT), []
-    for offset in range(1 - reach, reach + 1):
-        distance = (offset - fraction if offset > 0 else fraction - offset) * scale
-        weight = (1 - distance).at_least(0) if mode == "linear" else _cubic(distance, a)
-        taps.append((first + offset, weight))
-    return taps
 
 
 def _inside(places: Tensor, length: Tensor) -> Tensor:
     return (places >= 0) & (places < length)
-
-
-def _total(terms: list[Tensor]) -> Tensor:
-    return functools.reduce(operator.add, terms)
 
 
 def _working_type(x: Tensor) -> int:
@@ -73,7 +45,7 @@ class _Axis:
 
 def _resize(new: Expansion) -> Tensor:
     given, mode = new.input(0), new.attributes.get("mode", "nearest")
-    if mode != "nearest" and mode not in _SUPPORT:
+    if mode != "nearest" and mode not in SUPPORT:
         new.refuse(f"mode is '{mode}', but must be nearest, linear or cubic")
     x = given if mode == "nearest" else given.cast(_working_type(given))
     # The innermost axis is the slowest to gather, so it goes first, while an upsampling is small.
@@ -81,14 +53,14 @@ def _resize(new: Expansion) -> Tensor:
     for axis in axes:
         coordinate = _coordinates(new, axis, axes)
         if mode == "nearest":
-            places = _nearest(new, coordinate, axis).cast(_INT)
+            places = _nearest(new, coordinate, axis).long()
             x = x.take(BORDERS["edge"](places, axis.length), axis.position)
         else:
             x = _filtered(x, coordinate, axis, mode)
             if new.attributes.get("antialias") and given.dtype.kind in "iu":
                 # As in ONNX Runtime, pixels are rounded and saturated after each axis.
                 limits = np.iinfo(given.dtype)
-                x = (x + 0.5).then("Floor").then("Clip", limits.min, limits.max)
+                x = (x + 0.5).floor().then("Clip", limits.min, limits.max)
         if new.attributes.get("coordinate_transformation_mode") == "tf_crop_and_resize":
             inside = (coordinate >= 0) & (coordinate <= (axis.length - 1).cast())
             outside = new.attributes.get("extrapolation_value", 0.0)
@@ -122,12 +94,12 @@ def _resized_axes(new: Expansion) -> list[_Axis]:
             scale = wanted[number]
             # A whole scale leaves the size a formula.
             is_whole = scale.contents is not None and float(scale.contents).is_integer()
-            count = length * scale.cast(_INT) if is_whole else (scale * length.cast()).cast(_INT)
+            count = length * scale.long() if is_whole else (scale * length.cast()).long()
         elif policy == "stretch":
             count = wanted[number]
             scale = _ratio(count, length)
         else:
-            scale, count = common, (common * length.cast() + 0.5).cast(_INT)
+            scale, count = common, (common * length.cast() + 0.5).long()
         known = None if scale.contents is None else float(scale.contents)
         if known is not None and known <= 0:
             new.refuse(f"the scale of the axis {position} is {known}, but must be positive")
@@ -152,7 +124,7 @@ def _coordinates(new: Expansion, axis: _Axis, axes: list[_Axis]) -> Tensor:
         case "asymmetric":
             found = at / scale
         case "align_corners":
-            found = at * (length - 1) / (count - 1).at_least(1)
+            found = at * (length - 1) / (count - 1).clamp_min(1)
         case "tf_crop_and_resize":
             starts, ends = (new.input(1).then("Reshape", np.array([2, -1]))[n] for n in (0, 1))
             start, end = starts[axis.number].cast(), ends[axis.number].cast()
@@ -166,14 +138,14 @@ def _coordinates(new: Expansion, axis: _Axis, axes: list[_Axis]) -> Tensor:
 
 
 def _nearest(new: Expansion, coordinate: Tensor, axis: _Axis) -> Tensor:
-    floor = coordinate.then("Floor")
+    floor = coordinate.floor()
     match mode := new.attributes.get("nearest_mode", "round_prefer_floor"):
         case "round_prefer_floor":
             return floor + (coordinate - floor - 0.5 > _TIE).cast()
         case "round_prefer_ceil":
             return floor + (coordinate - floor - 0.5 >= -_TIE).cast()
         case spellings.OLD_NEAREST:
-            return (axis.scale < 1).then("Where", coordinate.then("Ceil"), coordinate.then("Floor"))
+            return (axis.scale < 1).then("Where", coordinate.then("Ceil"), coordinate.floor())
     if mode not in ("floor", "ceil"):
         new.refuse(f"nearest_mode is '{mode}', which ONNX does not define")
     return coordinate.then(mode.title())
@@ -186,11 +158,13 @@ def _filtered(x: Tensor, coordinate: Tensor, axis: _Axis, mode: str) -> Tensor:
         if axis.known_scale is None:
             new.refuse(f"it antialiases, but the scale of the axis {axis.position} is dynamic")
         widening = min(axis.known_scale, 1)
-    taps = _taps(coordinate, mode, new.attributes.get("cubic_coeff_a", -0.75), widening)
+    taps: list[tuple[Tensor, Tensor]] = taps_at(
+        coordinate, mode, new.attributes.get("cubic_coeff_a", -0.75), widening
+    )
     if new.attributes.get("exclude_outside"):
         taps = [(at, _inside(at, axis.length).then("Where", weight, 0)) for at, weight in taps]
     if antialiases or new.attributes.get("exclude_outside"):
-        whole = _total([weight for _, weight in taps])
+        whole = total(weight for _, weight in taps)
         taps = [(at, weight / whole) for at, weight in taps]
     elif mode == "linear":
         # A tap of no weight would make NaN of an infinity, so the other one is read twice.
@@ -199,12 +173,10 @@ def _filtered(x: Tensor, coordinate: Tensor, axis: _Axis, mode: str) -> Tensor:
         share = is_exact.then("Where", 0.5, share)
         taps = [(below, 1 - share), (is_exact.then("Where", below, above), share)]
     given = new.input(0)
-    return _total(
-        [
-            x.take(BORDERS["edge"](at, axis.length), axis.position)
-            * weight.cast(_working_type(given)).along(axis.position, given.rank)
-            for at, weight in taps
-        ]
+    return total(
+        x.take(BORDERS["edge"](at, axis.length), axis.position)
+        * weight.cast(_working_type(given)).along(axis.position, given.rank)
+        for at, weight in taps
     )
 
 
@@ -214,7 +186,7 @@ def _grid_sample(new: Expansion) -> Tensor:
     padding = new.attributes.get("padding_mode", "zeros")
     reflection = "reflect" if aligns else "symmetric"
     border = {"zeros": "edge", "border": "edge", "reflection": reflection}.get(padding)
-    if border is None or mode not in ("nearest", *_SUPPORT):
+    if border is None or mode not in ("nearest", *SUPPORT):
         new.refuse(f"mode is '{mode}' and padding_mode is '{padding}', which ONNX does not define")
     if x.rank != grid.rank or x.rank < 3:
         new.refuse(f"its input has the rank {x.rank} and its grid {grid.rank}")
@@ -226,11 +198,11 @@ def _grid_sample(new: Expansion) -> Tensor:
         unit, length = unit.then("Unsqueeze", np.array([1])), x.size(axis)
         extent = length.cast(element)
         at = (unit + 1) / 2 * (extent - 1) if aligns else ((unit + 1) * extent - 1) / 2
-        at = (at > -_FARTHEST).then("Where", at.at_most(_FARTHEST), -_FARTHEST)
+        at = (at > -_FARTHEST).then("Where", at.clamp_max(_FARTHEST), -_FARTHEST)
         if mode == "nearest":
-            taps = [(at.then("Round").cast(_INT), new.constant(1.0).cast(element))]
+            taps = [(at.then("Round").long(), new.constant(1.0).cast(element))]
         else:
-            taps = _taps(at, mode)
+            taps = taps_at(at, mode)
         axes.append([(BORDERS[border](p, length) * stride, w, _inside(p, length)) for p, w in taps])
         stride = stride * length
     planes = x.cast(element).then("Reshape", np.array([0, 0, -1]))
@@ -238,12 +210,12 @@ def _grid_sample(new: Expansion) -> Tensor:
     spread, terms = new.add("Concat", leading, np.array([1]), axis=0), []
     for corner in itertools.product(*axes):
         offsets, weights, insides = zip(*corner, strict=True)
-        found = planes.then("GatherElements", _total(list(offsets)).then("Expand", spread), axis=2)
+        found = planes.then("GatherElements", total(offsets).then("Expand", spread), axis=2)
         if padding == "zeros":
             found = functools.reduce(operator.and_, insides).then("Where", found, 0)
         terms.append(found * functools.reduce(operator.mul, weights))
     shape = new.add("Concat", leading, grid.then("Shape", start=1, end=-1), axis=0)
-    return _total(terms).then("Reshape", shape).cast(x.element)
+    return new.add("Reshape", total(terms), shape).cast(x.element)
 
 
 RULES: dict[str, Rule] = {"GridSample": _grid_sample, "Resize": _resize}

@@ -1,7 +1,6 @@
 """Normalizations. torch-mlir takes a dynamic size for -1 in them."""
 
 import numpy as np
-from onnx import TensorProto
 
 from ..expansion import Expansion, Rule, Tensor
 
@@ -26,9 +25,7 @@ def _group_normalization(new: Expansion) -> Tensor:
 
 def _normalized(new: Expansion, scale: Tensor, bias: Tensor, groups: int | None = None) -> Tensor:
     """In the form in which the passes know a norm."""
-    given = new.input(0)
-    rank = given.rank
-    element = given.element if given.element == TensorProto.DOUBLE else TensorProto.FLOAT
+    given, rank = new.input(0), new.input(0).rank
 
     def mean(x: Tensor) -> Tensor:
         # Rows first, since one long sum over a volume loses digits.
@@ -41,15 +38,14 @@ def _normalized(new: Expansion, scale: Tensor, bias: Tensor, groups: int | None 
         shared = grouped.reduce("ReduceMean", [2]).then("Expand", grouped.then("Shape"))
         return shared.then("Reshape", x.then("Shape"))
 
-    x = given.cast(element)
-    centred = x - mean(x)
+    centred = given - mean(given)
     variance = mean(centred * centred) + new.attributes.get("epsilon", 1e-5)
     result: Tensor = centred / variance.then("Sqrt")
     # An exporter's group norm has ones and zeros here, and its own vectors after a reshape.
     for op, vector, neutral in (("Mul", scale, 1), ("Add", bias, 0)):
         if vector.contents is None or (vector.contents != neutral).any():
-            result = result.then(op, vector.cast(element).along(1, rank))
-    return result.cast(given.element)
+            result = result.then(op, vector.along(1, rank))
+    return result
 
 
 def _local_response(new: Expansion) -> Tensor:

@@ -3,8 +3,8 @@
 import itertools
 
 import numpy as np
-from onnx import TensorProto
 
+from ...sampling import BORDERS
 from ..expansion import Expansion, Rule, Tensor
 from ..symbols import Size, quotient
 
@@ -36,14 +36,6 @@ def _space_to_depth(new: Expansion) -> Tensor:
     return blocks.then("Transpose", perm=order).reshaped(batch, channels * block**2, rows, columns)
 
 
-def _empty_reshape(new: Expansion) -> Tensor | None:
-    """torch-mlir divides by the size of 0."""
-    shape = new.result.shape
-    if 0 not in shape or not all(isinstance(size, int) for size in shape):
-        return None
-    return new.constant(np.zeros(tuple(map(int, shape)), new.result.dtype))
-
-
 def _split(new: Expansion) -> list[Tensor] | None:
     """As slices, whose sizes have formulas. torch-mlir lacks lengths that are not constant."""
     x, given, count = new.input(0), new.optional(1), len(new.results)
@@ -62,7 +54,7 @@ def _split(new: Expansion) -> list[Tensor] | None:
 def _range(new: Expansion) -> Tensor:
     """torch-mlir gives one that ends before its start a negative length."""
     start, limit, step = (new.input(position).reshaped() for position in range(3))
-    held = (step > 0).then("Where", limit.at_least(start), limit.at_most(start))
+    held = (step > 0).then("Where", limit.clamp_min(start), limit.clamp_max(start))
     return new.respelled(start, held, step)
 
 
@@ -76,7 +68,7 @@ def _skipped_start(new: Expansion) -> Tensor | None:
     for axis, taps, stride, dilation in zip(range(2, x.rank), kernel, *steps, strict=False):
         if isinstance(taps, int) and stride > (span := (taps - 1) * dilation + 1) + 2:
             spare = (x.size(axis) - 1) % stride + 1 - span
-            start = (spare - 1 - (mode == "SAME_LOWER")).at_least(0) / 2
+            start = (spare - 1 - (mode == "SAME_LOWER")).clamp_min(0) / 2
             cropped = cropped.then("Slice", start.reshaped(1), np.array([2**62]), np.array([axis]))
     return None if cropped is x else new.respelled(cropped, *new.inputs[1:])
 
@@ -86,7 +78,9 @@ def _reverse_sequences(new: Expansion) -> Tensor:
     x, time = new.input(0), new.attributes.get("time_axis", 0)
     lengths = new.input(1).along(x.axis(new.attributes.get("batch_axis", 1)), x.rank)
     steps = x.size(x.axis(time)).positions().along(time, x.rank)
-    sources = (steps < lengths).then("Where", lengths - 1 - steps, steps).at_most(x.size(time) - 1)
+    sources = (
+        (steps < lengths).then("Where", lengths - 1 - steps, steps).clamp_max(x.size(time) - 1)
+    )
     return x.then("GatherElements", sources.then("Expand", x.then("Shape")), axis=time)
 
 
@@ -102,11 +96,11 @@ def _slice(new: Expansion) -> Tensor | None:
         new.refuse("it may step backwards, along axes that are not constant")
     sliced = x
     for number, axis in enumerate(map(x.axis, axes.tolist())):
-        start, end, step = (new.input(n)[number].cast(TensorProto.INT64) for n in (1, 2, 4))
-        length, back = x.size(axis), (step < 0).cast(TensorProto.INT64)
-        start, end = (at + (at < 0).cast(TensorProto.INT64) * length for at in (start, end))
-        start = start.at_least(0).at_most(length - back)
-        end = end.at_least(0 - back).at_most(length - back)
+        start, end, step = (new.input(n)[number].long() for n in (1, 2, 4))
+        length, back = x.size(axis), (step < 0).long()
+        start, end = (at + (at < 0).long() * length for at in (start, end))
+        start = start.clamp_min(0).clamp_max(length - back)
+        end = end.clamp_min(0 - back).clamp_max(length - back)
         sliced = sliced.take(new.add("Range", start, end, step), axis)
     return sliced
 
@@ -140,11 +134,40 @@ def _squeeze(new: Expansion) -> Tensor | None:
     return new.respelled(x, np.array(ones)) if ones else x
 
 
+def _pad(new: Expansion) -> Tensor | None:
+    """torch-mlir pads by a border only images of a static size, and it hangs on "wrap"."""
+    if (mode := new.attributes.get("mode", "constant")) == "constant":
+        return None
+    x, pads = new.input(0), new.input(1)
+    if mode not in BORDERS:
+        new.refuse(f"mode is '{mode}', but must be constant, edge, reflect or wrap")
+    axes = list(range(x.rank))
+    if given := new.optional(3):
+        if (named := given.contents) is None:
+            new.refuse("its axes are not constant")
+        axes = [x.axis(axis) for axis in named.tolist()]
+    if pads.shape != [2 * len(axes)] and pads.contents is not None:
+        new.refuse(f"pads has the shape {pads.shape}, but must have {2 * len(axes)} entries")
+    padded = x
+    for first, axis in reversed(list(enumerate(axes))):
+        last = first + len(axes)
+        if pads.contents is not None and not pads.contents[[first, last]].any():
+            continue
+        before, after = pads[first], pads[last]
+        # A negative pad crops, before the other end is padded.
+        kept = x.size(axis) + before.clamp_max(0) + after.clamp_max(0)
+        if x.shape[axis] == 0:
+            new.refuse(f"the axis {axis} is empty, so there is nothing to pad it with")
+        places = (x.size(axis) + before + after).positions() - before.clamp_min(0)
+        padded = padded.take(BORDERS[mode](places, kept.clamp_min(1)) - before.clamp_max(0), axis)
+    return padded
+
+
 RULES: dict[str, Rule] = {
     "DepthToSpace": _depth_to_space,
     "Conv": _skipped_start,
+    "Pad": _pad,
     "Range": _range,
-    "Reshape": _empty_reshape,
     "ReverseSequence": _reverse_sequences,
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from onnx import TensorProto
 
 from ..expansion import Expansion, Rule, Tensor
 from ..graphs import MICROSOFT
@@ -109,8 +108,8 @@ def _run(
     """The hidden state at each step, and then the last states."""
     lengths, rows = layer.new.optional(_LENGTHS), [x]
     if lengths:
-        lengths = lengths.cast(TensorProto.INT64).along(0, 2)
-        strays = ((lengths < 0) | (lengths > x.size(0))).cast(TensorProto.INT64)
+        lengths = lengths.long().along(0, 2)
+        strays = ((lengths < 0) | (lengths > x.size(0))).long()
         fits = strays.reduce("ReduceSum", [0, 1], keepdims=False).equals(0)
         lengths = lengths.required(
             fits, "one of sequence_lens is longer than the input, or negative"
@@ -132,11 +131,11 @@ def _run(
     return [every.flipped(0) if is_backward else every, *lasts]
 
 
-def _weights(new: Expansion, position: int, side: int, element: int) -> Tensor:
+def _weights(new: Expansion, position: int, side: int) -> Tensor:
     """As a matrix with a column for each unit of each gate."""
     stored = new.input(position)[side]
     if not new.node.domain:
-        return stored.cast(element).then("Transpose")
+        return stored.then("Transpose")
     scale, zero = (new.input(_SCALES + 2 * (position - 1) + n)[side] for n in (0, 1))
     return stored.then("DequantizeLinear", scale, zero, axis=1)
 
@@ -158,26 +157,22 @@ def _recurrence(cell: Callable[..., list[Tensor]], gates: int, defaults: list[st
             )
         names = new.attributes.get("activations", defaults * len(ways))
         functions, is_batch_first = _activations(new, names), new.attributes.get("layout", 0)
-        element = given.element if given.element == TensorProto.DOUBLE else TensorProto.FLOAT
         rounded: Function = _requantized if new.node.domain else lambda x: x
-        x = given.cast(element)
-        x = x.then("Transpose", perm=[1, 0, 2]) if is_batch_first else x
+        x = given.then("Transpose", perm=[1, 0, 2]) if is_batch_first else given
 
         def part(position: int, side: int, *sizes: Size) -> Tensor:
             if tensor := new.optional(position):
                 axis = is_batch_first if tensor.rank == 3 else 0
-                return tensor.take(np.array(side), axis).cast(element).reshaped(*sizes)
-            return new.constant(0).cast(element).then("Expand", new.integers(sizes))
+                return tensor.take(np.array(side), axis).reshaped(*sizes)
+            return new.constant(0).cast(x.element).then("Expand", new.integers(sizes))
 
         found, batch, count = [], x.sizes[1], len(defaults)
         for side, is_backward in enumerate(ways):
             biases = part(_BIASES, side, 2, gates * width)
             peepholes = new.optional(_PEEPHOLES) and part(_PEEPHOLES, side, 3 * width)
             own = functions[side * count :][:count]
-            layer = _Layer(
-                new, width, _weights(new, 2, side, element), biases[1], peepholes, own, rounded
-            )
-            sums = rounded(x).then("MatMul", _weights(new, 1, side, element)) + biases[0]
+            layer = _Layer(new, width, _weights(new, 2, side), biases[1], peepholes, own, rounded)
+            sums = rounded(x).then("MatMul", _weights(new, 1, side)) + biases[0]
             firsts = [
                 part(_FIRST_STATES + n, side, batch, width)
                 for n in range(1 + (cell is _memory_cell))
@@ -190,7 +185,7 @@ def _recurrence(cell: Callable[..., list[Tensor]], gates: int, defaults: list[st
         if is_batch_first:
             every = every.then("Transpose", perm=[2, 0, 1, 3])
             lasts = [last.then("Transpose", perm=[1, 0, 2]) for last in lasts]
-        return [y.cast(given.element) for y in (every, *lasts)]
+        return [every, *lasts]
 
     return apply
 

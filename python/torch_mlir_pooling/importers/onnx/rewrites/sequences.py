@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from onnx import TensorProto
 
 from ..expansion import Expansion, Rule, Tensor
 
@@ -63,7 +62,7 @@ def _split(new: Expansion) -> Tensor | None:
     axis = x.axis(new.attributes.get("axis", 0))
     length, step = x.shape[axis], np.array(1) if split is None else split.contents
     if split and split.rank and isinstance(count := split.shape[0], int):
-        lengths = split.cast(TensorProto.INT64)
+        lengths = split.long()
     elif step is not None and isinstance(length, int) and step > 0:
         count = math.ceil(length / step)
         lengths = new.constant(np.minimum(length - np.arange(count) * step, step).astype(np.int64))

@@ -4,14 +4,6 @@ import numpy as np
 from onnx import TensorProto
 
 from ..expansion import Expansion, Rule, Tensor
-from ..graphs import full_name
-
-_HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
-_ACCUMULATING = frozenset(
-    """CumSum LayerNormalization LogSoftmax LpNormalization LRN MeanVarianceNormalization ReduceL1
-    ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum ReduceSumSquare Softmax
-    """.split()  # noqa: SIM905
-)
 
 
 def reduced_axes(new: Expansion) -> list[int] | None:
@@ -19,17 +11,6 @@ def reduced_axes(new: Expansion) -> list[int] | None:
     if (given := new.optional(1)) is None:
         return list(new.attributes.get("axes", ()))
     return None if (axes := given.contents) is None else list(axes.ravel().tolist())
-
-
-def in_single_precision(new: Expansion) -> list[Tensor] | None:
-    """torch-mlir would sum in the operand's own type, where float16 stops counting at 2048."""
-    if full_name(new.node) not in _ACCUMULATING:
-        return None
-    if (element := new.input(0).element) not in _HALVES:
-        return None
-    wide = [x.cast() if x and x.element == element else x for x in new.inputs]
-    result, *statistics = new.respelled_many(*wide)
-    return [result.cast(element), *statistics]
 
 
 def _gemm(new: Expansion) -> Tensor | None:
@@ -84,7 +65,7 @@ def _exclusive_sum(new: Expansion) -> Tensor | None:
     axis = x.axis(named.item())
     places = x.size(axis).positions()
     neighbours = places + 1 if new.attributes.get("reverse") else places - 1
-    held = neighbours.at_least(0).at_most(x.size(axis) - 1)
+    held = neighbours.clamp_min(0).clamp_max(x.size(axis) - 1)
     sums = new.respelled(x, new.input(1), exclusive=None).take(held, axis)
     return held.equals(neighbours).along(axis, x.rank).then("Where", sums, 0)
 

@@ -7,30 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...sampling import BORDERS
 from ..symbolic_sizes import is_static
 
 _aten = torch.ops.aten
 
 
-def _reflected(places: Tensor, size: int) -> Tensor:
-    return -(places.abs() - (size - 1)).abs() + (size - 1)
-
-
-def _replicated(places: Tensor, size: int) -> Tensor:
-    return places.clamp(0, size - 1)
-
-
-def _wrapped(places: Tensor, size: int) -> Tensor:
-    return places.remainder(size)
-
-
-def _padded(fold: Callable[[Tensor, int], Tensor], x: Tensor, pads: Sequence[int]) -> Tensor:
+def _padded(mode: str, x: Tensor, pads: Sequence[int]) -> Tensor:
     """torch-mlir lowers these pads only for some ranks, and for static sizes."""
     for n, (before, after) in enumerate(zip(pads[::2], pads[1::2], strict=True)):
         axis = x.dim() - 1 - n
         if not (is_static(before, after) and before == after == 0):
             places = torch.arange(before + x.shape[axis] + after) - before
-            x = x.index_select(axis, fold(places, x.shape[axis]))
+            x = x.index_select(axis, BORDERS[mode](places, torch.full((), x.shape[axis])))
     return x.clone()
 
 
@@ -41,7 +30,7 @@ def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     for shift, axis in zip(shifts, dims, strict=True):
         size = x.shape[axis]
         if not is_static(size, shift):
-            x = x.index_select(axis, _wrapped(torch.arange(size) - shift, size))
+            x = x.index_select(axis, (torch.arange(size) - shift) % size)
         elif size and (cut := shift % size):
             x = torch.cat([x.narrow(axis, size - cut, cut), x.narrow(axis, 0, size - cut)], axis)
     return x.clone()
@@ -49,8 +38,8 @@ def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
 
 RULES: dict[Any, Callable[..., Any]] = {
     **{
-        getattr(_aten, f"{name}_pad{rank}d").default: partial(_padded, fold)
-        for name, fold in (("reflection", _reflected), ("replication", _replicated))
+        getattr(_aten, f"{name}_pad{rank}d").default: partial(_padded, mode)
+        for name, mode in (("reflection", "reflect"), ("replication", "edge"))
         for rank in (1, 2, 3)
     },
     _aten.roll.default: _roll,

@@ -11,10 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...sampling import taps_at, total
 from ..symbolic_sizes import is_static
 
 _aten = torch.ops.aten
-_CUBIC = -0.75
 # ATen's nearest kernel for channels last overrules the factor of an axis that stays or doubles. It
 # also takes each image up to this sum of the result's sizes.
 _SMALL_IMAGE = 128
@@ -64,7 +64,9 @@ def _resized(
             result = _taken(result, axis, places.long())
         else:
             places = places * step if aligns else (places + 0.5) * step - 0.5
-            result = (_linear if mode == "linear" else _cubic)(result, axis, places)
+            taps = taps_at(places.clamp(min=0) if mode == "linear" else places, mode)
+            along_axis = (..., *[None] * (x.dim() - 1 - axis))
+            result = total([_taken(result, axis, at) * weight[along_axis] for at, weight in taps])
     return result.to(x.dtype).clone()
 
 
@@ -83,29 +85,6 @@ def _scaled(size: int, factor: float) -> Any:
 
 def _taken(x: Tensor, axis: int, places: Tensor) -> Tensor:
     return x.index_select(axis, places.clamp(0, x.shape[axis] - 1))
-
-
-def _weighted(x: Tensor, axis: int, first: Tensor, weights: Sequence[Tensor]) -> Tensor:
-    along_axis = (..., *[None] * (x.dim() - 1 - axis))
-    terms = [_taken(x, axis, first.long() + n) * w[along_axis] for n, w in enumerate(weights)]
-    return sum(terms[1:], terms[0])
-
-
-def _linear(x: Tensor, axis: int, places: Tensor) -> Tensor:
-    places = places.clamp(min=0)
-    fraction = places - places.floor()
-    return _weighted(x, axis, places.floor(), [1 - fraction, fraction])
-
-
-def _cubic(x: Tensor, axis: int, places: Tensor) -> Tensor:
-    def near(distance: Tensor) -> Tensor:
-        return ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance * distance + 1
-
-    def far(distance: Tensor) -> Tensor:
-        return (((distance - 5) * distance + 8) * distance - 4) * _CUBIC
-
-    t = places - places.floor()
-    return _weighted(x, axis, places.floor() - 1, [far(t + 1), near(t), near(1 - t), far(2 - t)])
 
 
 _MODES = {

@@ -7,17 +7,12 @@ import math
 
 from torch_mlir import ir
 
-from ...mlir.torch_values import constant, only_element
-from .torch_builder import FLOATS, aten, converted, copy_of, element_of, like, rewrite
-
-_OPS = {f"torch.aten.{name}" for name in ("clamp", "clamp.Tensor", "maximum", "minimum")}
+from ..mlir.torch_builder import FLOATS, aten, converted, copy_of, element_of, like, rewriting
+from ..mlir.torch_values import constant, only_element
 
 
-def keep_nan_in_bounds(module: ir.Module) -> None:
-    rewrite(module, _OPS, _with_nan)
-
-
-def _with_nan(op: ir.Operation) -> list[ir.Value] | None:
+@rewriting(*(f"torch.aten.{name}" for name in ("clamp", "clamp.Tensor", "maximum", "minimum")))
+def keep_nan_in_bounds(op: ir.Operation) -> list[ir.Value] | None:
     element = element_of(op.result)
     if element not in FLOATS:
         return None

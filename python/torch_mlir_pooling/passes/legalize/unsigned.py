@@ -3,11 +3,10 @@
 from torch_mlir import ir
 from torch_mlir.dialects import arith, torch
 
-from ....errors import CompilationError
-from ...mlir.diagnostics import refusal_text
-from ...mlir.torch_values import constant
-from ...mlir.traversal import find_ops
-from .torch_builder import (
+from ...errors import CompilationError
+from ..fusion.arguments import stem_of
+from ..mlir.diagnostics import refusal_text
+from ..mlir.torch_builder import (
     DTYPES,
     FLOATS,
     element_of,
@@ -17,10 +16,11 @@ from .torch_builder import (
     operand,
     operand_names,
     reinterpreted,
-    replace_each,
+    rewriting,
     scalar_type,
     shape_of,
 )
+from ..mlir.torch_values import constant
 
 # A uint64 has no wider type, so there it is the same bits that are signed.
 _WIDE = {"ui8": "si32", "ui16": "si32", "ui32": "si64", "ui64": "si64"}
@@ -39,14 +39,6 @@ _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _SIGNLESS = {"eq", "ne", "add", "sub", "mul", "where", "cat", "bitwise_and", "bitwise_or", *_MOVES}
 
 
-def widen_unsigned(module: ir.Module) -> None:
-    replace_each(find_ops(module.operation, _computes_unsigned), _widened)
-
-
-def _stem(op: ir.Operation) -> str:
-    return str(op.name).split(".")[2]
-
-
 def _tensors(op: ir.Operation) -> list[ir.Value]:
     return [part for value in (*op.operands, *op.results) for part in entries(value) or [value]]
 
@@ -58,12 +50,13 @@ def _computes_unsigned(op: ir.Operation) -> bool:
     # The integers of a quantized type are given their sign by that type.
     is_quantized = any(element.startswith("!torch.q") for element in elements)
     # torch-mlir aborts even on moving the wider types.
-    is_right = _stem(op) in _MOVES and elements & _WIDE.keys() == {"ui8"}
+    is_right = stem_of(op) in _MOVES and elements & _WIDE.keys() == {"ui8"}
     return not (elements.isdisjoint(_WIDE) or is_quantized or is_right or op.name == _BITCAST)
 
 
-def _widened(op: ir.Operation) -> list[ir.Value] | None:
-    stem, elements = _stem(op), set(map(element_of, _tensors(op)))
+@rewriting(where=_computes_unsigned)
+def widen_unsigned(op: ir.Operation) -> list[ir.Value] | None:
+    stem, elements = stem_of(op), set(map(element_of, _tensors(op)))
     if stem == "_assert_tensor_metadata":
         return []
     if stem in _CASTS and not any(element.startswith(("complex", "f8")) for element in elements):
@@ -95,7 +88,7 @@ def _is_unsigned(value: ir.Value) -> bool:
 
 def _wraps_scalar(op: ir.Operation) -> bool:
     """PyTorch first gives an integer the tensor's type, unless the op computes in floats."""
-    is_integral = _stem(op) in _COMPARISONS or element_of(op.results[0]) == "ui8"
+    is_integral = stem_of(op) in _COMPARISONS or element_of(op.results[0]) == "ui8"
     return element_of(op.operands[0]) == "ui8" and is_integral
 
 

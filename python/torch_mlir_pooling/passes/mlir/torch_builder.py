@@ -1,44 +1,57 @@
 """Writing Torch-dialect ops in place of others."""
 
+import functools
 import inspect
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, tensor, torch
+from torch_mlir.dialects import torch
 
-from ....emitters.indexing import index
-from ...mlir.torch_dialect import (
+from ...emitters.linalg.generic import Input, generic
+from ...emitters.linalg.tensors import Tensor, cast, tensor_type
+from ...ops.sizes import Size
+from .diagnostics import with_op_name
+from .torch_dialect import (
     from_builtin_tensor,
     is_value_tensor,
     to_builtin_tensor,
     value_tensor_parts,
     value_tensor_type,
 )
-from ...mlir.torch_values import constant, name_of, producer
-from ...mlir.traversal import find_ops
+from .torch_values import constant, name_of, producer
+from .traversal import find_ops
 
 FLOATS = ("f16", "bf16", "f32", "f64")
 # PyTorch's numbers for the element types.
 DTYPES = {
-    "ui8": 0,
-    "si8": 1,
-    "si16": 2,
-    "si32": 3,
-    "si64": 4,
-    "f16": 5,
-    "f32": 6,
-    "f64": 7,
-    "i1": 11,
-    "bf16": 15,
+    name: n for n, name in enumerate(("ui8", "si8", "si16", "si32", "si64", "f16", "f32", "f64"))
 }
+DTYPES |= {"i1": 11, "bf16": 15}
 
 # Gives the values that take the place of an op's results, or None to leave the op as it is.
 Rewrite = Callable[[ir.Operation], Sequence[ir.Value] | None]
 
 
-def rewrite(module: ir.Module, names: Container[str], rule: Rewrite) -> None:
-    replace_each(find_ops(module.operation, lambda op: name_of(op) in names), rule)
+ModulePass = Callable[[ir.Module], None]
+
+
+def rewriting(
+    *names: str, where: Callable[[ir.Operation], bool] = lambda op: False
+) -> Callable[[Rewrite], ModulePass]:
+    """Makes a pass of a rule, for the ops with these names and for those `where` a test holds."""
+
+    def as_pass(rule: Rewrite) -> ModulePass:
+        @functools.wraps(rule)
+        def run(module: ir.Module) -> None:
+            with module.context:
+                replace_each(
+                    find_ops(module.operation, lambda op: name_of(op) in names or where(op)), rule
+                )
+
+        return run
+
+    return as_pass
 
 
 def replace_each(ops: Sequence[ir.Operation], rule: Rewrite) -> None:
@@ -47,6 +60,8 @@ def replace_each(ops: Sequence[ir.Operation], rule: Rewrite) -> None:
         tensors = [v for v in (*op.operands, *op.results) if is_value_tensor(v.type)]
         if any(None in value_tensor_parts(value.type) for value in tensors):
             continue
+        if name_of(op).startswith("onnx."):
+            op.location = with_op_name(op.location, name_of(op))
         with ir.InsertionPoint(op), op.location:
             values = rule(op)
         if values is not None:
@@ -127,30 +142,57 @@ def reinterpreted(value: ir.Value, element: str) -> ir.Value:
 
 def mapped(body: Callable[[ir.Value], ir.Value], element: str, value: ir.Value) -> ir.Value:
     """Apply scalar code to each element, for what no Torch op does rightly."""
-    source, rank = builtin(value), len(shape_of(value))
-    empty = empty_like(source, element)
-    maps, loops = [ir.AffineMap.get_identity(rank)] * 2, [linalg.IteratorType.parallel] * rank
-    op = linalg.GenericOp([empty.type], [source], [empty], maps, loops)
-    block = op.region.blocks.append(*(part.type.element_type for part in op.operands))
-    with ir.InsertionPoint(block):
-        linalg.yield_([body(block.arguments[0])])
-    return from_builtin_tensor(op.result, like(value, element))
-
-
-def empty_like(source: ir.Value, element: str) -> ir.Value:
-    kind = source.type
-    sizes = [
-        tensor.dim(source, index(axis)) if kind.is_dynamic_dim(axis) else size
-        for axis, size in enumerate(kind.shape)
-    ]
-    return tensor.empty(sizes, scalar_type(element))
+    source = Tensor.of(builtin(value))
+    empty = source.blank(scalar_type(element))
+    (result,) = generic([Input(source)], [empty], lambda at: [body(at.inputs[0])])
+    return from_builtin_tensor(result.value, like(value, element))
 
 
 def builtin_type(value: ir.Value) -> ir.Type:
-    dynamic = ir.ShapedType.get_dynamic_size()
-    shape = [dynamic if size is None else size for size in shape_of(value)]
-    return ir.RankedTensorType.get(shape, scalar_type(element_of(value)))
+    return tensor_type(shape_of(value), scalar_type(element_of(value)))
 
 
 def builtin(value: ir.Value) -> ir.Value:
     return to_builtin_tensor(value, builtin_type(value))
+
+
+def in_place_of(old: ir.Value, value: ir.Value) -> ir.Value:
+    """A builtin tensor, as a value of the type of `old`."""
+    return from_builtin_tensor(cast(value, builtin_type(old)), old.type)
+
+
+def _select(condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:
+    step = torch.aten_mul_int(torch.aten_Int_bool(condition), torch.aten_sub_int(if_true, if_false))
+    return torch.aten_add_int(if_false, step)
+
+
+_BUILDERS: dict[str, Callable[..., ir.Value]] = {
+    "+": torch.aten_add_int,
+    "-": torch.aten_sub_int,
+    "*": torch.aten_mul_int,
+    "//": torch.aten_floordiv_int,
+    "<=": torch.aten_le_int,
+    "==": torch.aten_eq_int,
+    "min": torch.prim_min_int,
+    "max": torch.prim_max_int,
+    "select": _select,
+}
+
+
+def torch_integers(sizes: Sequence[Size]) -> list[ir.Value]:
+    """Sizes in terms of `Dimension`s, as Torch ops, which the host computes."""
+
+    @functools.cache
+    def emit(size: Size) -> ir.Value:
+        if isinstance(size, int):
+            return operand(size)
+        if size.operator == "symbol":
+            return torch.aten_size_int(size.operands[0].tensor, emit(size.operands[0].position))
+        return _BUILDERS[size.operator](*map(emit, size.operands))
+
+    return list(map(emit, sizes))
+
+
+def item(scalar: ir.Value) -> ir.Value:
+    """The integer that a tensor holds."""
+    return aten("item", ir.Type.parse("!torch.int"), scalar)

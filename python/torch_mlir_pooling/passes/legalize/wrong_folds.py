@@ -7,10 +7,10 @@ quotients and remainders wrongly. They also take `x == x` to be true, though it 
 from torch_mlir import ir
 from torch_mlir.dialects import linalg
 
-from ...mlir.torch_dialect import from_builtin_tensor
-from ...mlir.torch_values import name_of
-from ...mlir.traversal import find_ops
-from .torch_builder import FLOATS, builtin, element_of, empty_like, rewrite
+from ...emitters.linalg.tensors import Tensor
+from ..mlir.torch_builder import FLOATS, builtin, element_of, rewriting
+from ..mlir.torch_dialect import from_builtin_tensor
+from ..mlir.torch_values import name_of
 
 _HIDES = "pooling.hides_operand"
 _COMPARISONS = [f"{name}.Scalar" for name in ("eq", "ne", "lt", "le", "gt", "ge")]
@@ -18,22 +18,18 @@ _DIVISIONS = ["div.Scalar_mode", "div.Tensor_mode", "remainder.Scalar", "remaind
 _OPS = {"onnx.Equal", *(f"torch.aten.{name}" for name in ("eq.Tensor", *_COMPARISONS, *_DIVISIONS))}
 
 
-def prevent_wrong_folds(module: ir.Module) -> None:
-    rewrite(module, _OPS, _hide_first_operand)
-
-
-def _hide_first_operand(op: ir.Operation) -> None:
+@rewriting(*_OPS)
+def prevent_wrong_folds(op: ir.Operation) -> None:
     value, element = op.operands[0], element_of(op.operands[0])
     # ONNX's shapes depend on the folding of integers.
     if element in FLOATS or not (name_of(op) == "onnx.Equal" or element.startswith("!")):
         source = builtin(value)
-        copy = linalg.CopyOp([source.type], [source], [empty_like(source, element)])
+        copy = linalg.CopyOp([source.type], [source], [Tensor.of(source).blank().value])
         linalg.fill_builtin_region(copy.operation)
         copy.attributes[_HIDES] = ir.UnitAttr.get()
         op.operands[0] = from_builtin_tensor(copy.results[0], value.type)
 
 
-def reveal_operands(module: ir.Module) -> None:
-    for copy in find_ops(module.operation, lambda op: _HIDES in op.attributes):
-        copy.result.replace_all_uses_with(copy.operands[0])
-        copy.erase()
+@rewriting(where=lambda op: _HIDES in op.attributes)
+def reveal_operands(copy: ir.Operation) -> list[ir.Value]:
+    return [copy.operands[0]]

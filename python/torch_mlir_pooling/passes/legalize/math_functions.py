@@ -7,19 +7,17 @@ from math import e, log, log10, pi
 from torch_mlir import ir
 from torch_mlir.dialects import arith, math
 
-from ....emitters.arithmetic import constant, equals, greater, type_of
-from ....ops.elements import Element
-from ...mlir.torch_values import producer
-from ...mlir.traversal import find_ops
-from .torch_builder import copy_of, replace_each
+from ...emitters.arithmetic import constant, equals, greater, type_of
+from ...ops.elements import Element
+from ..mlir.torch_builder import copy_of, rewriting
+from ..mlir.torch_values import producer
 
 _IS = arith.CmpFPredicate
 
 
-def mend_math_functions(module: ir.Module) -> None:
-    ops = find_ops(module.operation, lambda op: op.name in _RULES)
-    scalar_ops = [op for op in ops if isinstance(op.result.type, ir.FloatType)]
-    replace_each(scalar_ops, lambda op: _RULES[op.name](op))
+@rewriting(where=lambda op: op.name in _RULES and isinstance(op.result.type, ir.FloatType))
+def mend_math_functions(op: ir.Operation) -> list[ir.Value] | None:
+    return _RULES[op.name](op)
 
 
 def _power(op: ir.Operation) -> list[ir.Value] | None:

@@ -4,25 +4,22 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ....emitters.checks import check_rules
-from ....emitters.deformation import emit_deformed_taps
-from ....ops.frontends.deformation import describe_deformation
-from ....ops.rules import Rules
-from ...bridge import Bridge, message_start
-from ...groups import Group, in_order
-from ...mlir.torch_dialect import from_builtin_tensor, value_tensor_type
-from ...mlir.torch_values import argument, name_of
-from ...pooling.onnx_operators import onnx_attributes, optional_operand
-from ...selection import known_tensor, located_refusals
-from .torch_builder import aten, element_of, rewrite
+from ...emitters.checks import check_rules
+from ...emitters.deformation import emit_deformed_taps
+from ...ops.frontends.deformation import describe_deformation
+from ...ops.rules import Rules
+from ..bridge import Bridge, message_start
+from ..groups import Group, in_order
+from ..mlir.torch_builder import aten, element_of, rewriting
+from ..mlir.torch_dialect import from_builtin_tensor, value_tensor_type
+from ..mlir.torch_values import argument, name_of
+from ..pooling.onnx_operators import onnx_attributes, optional_operand
+from ..selection import known_tensor, located_refusals
 
 
-def lower_deformable_convolutions(module: ir.Module) -> None:
+@rewriting("torch.torchvision.deform_conv2d", "onnx.DeformConv")
+def lower_deformable_convolutions(op: ir.Operation) -> list[ir.Value]:
     """torch-mlir has the op, from torchvision and from ONNX, but no lowering for it."""
-    rewrite(module, {"torch.torchvision.deform_conv2d", "onnx.DeformConv"}, _lowered)
-
-
-def _lowered(op: ir.Operation) -> list[ir.Value]:
     source, weight, offsets, *_ = op.operands
     if name_of(op) == "onnx.DeformConv":
         bias, mask, given = optional_operand(op, 3), optional_operand(op, 4), onnx_attributes(op)

@@ -1,1 +1,0 @@
-"""The legalizations of ATen ops. `table.py` lists them."""
