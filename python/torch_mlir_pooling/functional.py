@@ -46,16 +46,14 @@ def _function(name: str, ours: _Function, rank: int) -> _Function:
     return function
 
 
-def _family(pattern: str, ours: _Function, ranks: Sequence[int] = (1, 2, 3)) -> list[_Function]:
-    return [_function(pattern.format(rank), ours, rank) for rank in ranks]
+def _family(ours: _Function, ranks: Sequence[int] = (1, 2, 3)) -> list[_Function]:
+    return [_function(f"{ours.__name__[1:]}{rank}d", ours, rank) for rank in ranks]
 
 
-def _maxima(pattern: str, ours: _Function, ranks: Sequence[int] = (1, 2, 3)) -> list[_Function]:
-    """A family, and then its `_with_indices` forms, which ignore `return_indices`."""
-    return [
-        *_family(pattern, functools.partial(ours, False), ranks),
-        *_family(f"{pattern}_with_indices", functools.partial(ours, True), ranks),
-    ]
+def _forms(ours: _Function, rank: int) -> list[_Function]:
+    """The function, and then its `_with_indices` form, which ignores `return_indices`."""
+    name, forms = f"{ours.__name__[1:]}{rank}d", {"": False, "_with_indices": True}
+    return [_function(name + end, functools.partial(ours, forms[end]), rank) for end in forms]
 
 
 def _avg_pool1d(
@@ -211,34 +209,18 @@ def _per_axis(rank: int, value: Any) -> tuple[Any, ...]:
 
 
 avg_pool1d = _function("avg_pool1d", _avg_pool1d, 1)
-avg_pool2d, avg_pool3d = _family("avg_pool{}d", _avg_pool, (2, 3))
-adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = _family(
-    "adaptive_avg_pool{}d", _adaptive_avg_pool
-)
-lp_pool1d, lp_pool2d, lp_pool3d = _family("lp_pool{}d", _lp_pool)
-max_unpool1d, max_unpool2d, max_unpool3d = _family("max_unpool{}d", _max_unpool)
-(
-    max_pool1d,
-    max_pool2d,
-    max_pool3d,
-    max_pool1d_with_indices,
-    max_pool2d_with_indices,
-    max_pool3d_with_indices,
-) = _maxima("max_pool{}d", _max_pool)
-(
-    adaptive_max_pool1d,
-    adaptive_max_pool2d,
-    adaptive_max_pool3d,
-    adaptive_max_pool1d_with_indices,
-    adaptive_max_pool2d_with_indices,
-    adaptive_max_pool3d_with_indices,
-) = _maxima("adaptive_max_pool{}d", _adaptive_max_pool)
-(
-    fractional_max_pool2d,
-    fractional_max_pool3d,
-    fractional_max_pool2d_with_indices,
-    fractional_max_pool3d_with_indices,
-) = _maxima("fractional_max_pool{}d", _fractional_max_pool, (2, 3))
+avg_pool2d, avg_pool3d = _family(_avg_pool, (2, 3))
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = _family(_adaptive_avg_pool)
+lp_pool1d, lp_pool2d, lp_pool3d = _family(_lp_pool)
+max_unpool1d, max_unpool2d, max_unpool3d = _family(_max_unpool)
+max_pool1d, max_pool1d_with_indices = _forms(_max_pool, 1)
+max_pool2d, max_pool2d_with_indices = _forms(_max_pool, 2)
+max_pool3d, max_pool3d_with_indices = _forms(_max_pool, 3)
+adaptive_max_pool1d, adaptive_max_pool1d_with_indices = _forms(_adaptive_max_pool, 1)
+adaptive_max_pool2d, adaptive_max_pool2d_with_indices = _forms(_adaptive_max_pool, 2)
+adaptive_max_pool3d, adaptive_max_pool3d_with_indices = _forms(_adaptive_max_pool, 3)
+fractional_max_pool2d, fractional_max_pool2d_with_indices = _forms(_fractional_max_pool, 2)
+fractional_max_pool3d, fractional_max_pool3d_with_indices = _forms(_fractional_max_pool, 3)
 
 __all__ = [
     name for name in dir() if name == "watch_fallbacks" or re.match(r"[a-z]\w*pool\dd", name)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from torch_mlir import ir
+from torch_mlir.dialects import func, ml_program
 
 from ..passes.mlir.traversal import find_ops
 from .arrays import entry_function
@@ -20,14 +21,13 @@ def take_seed_as_state(module: ir.Module, signature: Signature) -> Signature:
     body = function.entry_block
     with module.context, function.location:
         kind = ir.RankedTensorType.get([], ir.IntegerType.get_signless(64))
-        generator = {"global": ir.FlatSymbolRefAttr.get(_GENERATOR)}
+        generator = ir.FlatSymbolRefAttr.get(_GENERATOR)
         seed = body.add_argument(kind, function.location)
         with ir.InsertionPoint.at_block_begin(body):
-            ir.Operation.create("ml_program.global_store", [], [seed], generator)
+            ml_program.global_store(generator, seed)
         for end in find_ops(function.operation, lambda op: op.name == "func.return"):
             with ir.InsertionPoint(end):
-                last = ir.Operation.create("ml_program.global_load", [kind], [], generator)
-                ir.Operation.create("func.return", [], [*end.operands, last.result])
+                func.ReturnOp([*end.operands, ml_program.global_load(kind, generator)])
             end.erase()
         widened = ir.FunctionType.get([*function.type.inputs, kind], [*function.type.results, kind])
         function.attributes["function_type"] = ir.TypeAttr.get(widened)

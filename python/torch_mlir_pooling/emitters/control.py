@@ -26,6 +26,19 @@ def fold(
     return list(loop.results)
 
 
+def fold_while(
+    goes_on: Callable[..., ir.Value], initial: State, body: Callable[..., State]
+) -> State:
+    """Each of the two functions takes the state's values."""
+    types = [value.type for value in initial]
+    loop = scf.WhileOp(types, list(initial))
+    with ir.InsertionPoint(test := loop.before.blocks.append(*types)):
+        scf.condition(goes_on(*test.arguments), list(test.arguments))
+    with ir.InsertionPoint(step := loop.after.blocks.append(*types)):
+        scf.yield_(list(body(*step.arguments)))
+    return list(loop.results)
+
+
 def repeat(start: Size, stop: Size, body: Callable[[Size], None], step: Size = 1) -> None:
     def stateless(position: Size, state: State) -> State:
         body(position)

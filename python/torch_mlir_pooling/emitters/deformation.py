@@ -13,7 +13,7 @@ from ..ops.sizes import Condition, Size, all_of, equal, maximum, minimum, symbol
 from .arithmetic import constant, convert, is_nan, type_of
 from .control import State, choose
 from .indexing import as_element, as_size, let
-from .linalg.generic import Iteration, tabulate
+from .linalg.generic import Iteration, table
 from .linalg.tensors import Tensor
 
 _IS = arith.CmpFPredicate
@@ -49,8 +49,7 @@ def emit_deformed_taps(taps: DeformedTaps, operands: Sequence[Tensor]) -> Tensor
             total = arith.mulf(total, widened(factor((item, slot, *window))))
         return [convert(total, wide, taps.element)]
 
-    order = tuple(range(len(taps.result_shape)))
-    return tabulate(taps.result_shape, order, [taps.element], body)[0]
+    return table(taps.result_shape, taps.element, body)
 
 
 def _neighbours(

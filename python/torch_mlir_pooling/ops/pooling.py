@@ -15,7 +15,7 @@ from typing import TypeAlias
 from .axes import Axis, Fractional
 from .elements import Element
 from .epilogue import Dequantize, Epilogue, element_after
-from .sizes import Shape, Size, product
+from .sizes import Shape, Size
 
 
 class Numbering(enum.Enum):
@@ -165,9 +165,6 @@ class Pooling:
             return (average.divisor,)
         pairs = zip(self.axes, window, strict=True)
         return tuple(axis.counted(output, average.count_padding) for axis, output in pairs)
-
-    def divisor(self, window: Sequence[Size]) -> Size:
-        return product(self.divisor_factors(window))
 
 
 def most_taps(axes: Iterable[Axis]) -> float:

@@ -9,7 +9,7 @@ from torch_mlir import ir
 from ..errors import InvalidPoolingError, PoolingError, UnsupportedPoolingError
 from ..ops.pooling import Pooling
 from ..planner.linalg.strategies import STRATEGIES
-from ..planner.pooling import check_strategy
+from ..planner.pooling import check_strategy, strategy_names
 from ..report import Entry
 from .convolution.kernel_groups import kernel_group
 from .convolution.matrix_products import MATRIX_PRODUCTS, matrix_group
@@ -37,7 +37,7 @@ from .stretches import STRETCH
 
 def check_pooling(job: Job) -> None:
     """Complain of each pooling op that cannot be lowered. An error leaves the IR untouched."""
-    check_strategy(job.strategy, job.target)
+    check_strategy(job.strategy, strategy_names(job.target))
     load_dialects(job.root.context)
     writes = Writes(job.root)
     errors: list[PoolingError] = []

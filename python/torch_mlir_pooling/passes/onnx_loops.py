@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, cf, scf, tensor
+from torch_mlir.dialects import arith, cf, tensor
 
 from ..emitters import arithmetic
+from ..emitters.control import fold_while
 from ..emitters.indexing import as_element, as_size, index, truth
 from ..emitters.linalg.tensors import Tensor, concatenated, tensor_type
 from ..ops.elements import Element
@@ -104,14 +105,11 @@ def _while(
     end: ir.Value, step: Callable[..., list[ir.Value]], start: list[ir.Value]
 ) -> list[ir.Value]:
     """What it carries starts with a count, which stops it at `end`, and a condition."""
-    types = [value.type for value in start]
-    loop = scf.WhileOp(types, start)
-    with ir.InsertionPoint(test := loop.before.blocks.append(*types)):
-        is_early = arith.cmpi(arith.CmpIPredicate.slt, test.arguments[0], end)
-        scf.condition(arith.andi(test.arguments[1], is_early), list(test.arguments))
-    with ir.InsertionPoint(body := loop.after.blocks.append(*types)):
-        scf.yield_(step(*body.arguments))
-    return list(loop.results)
+
+    def goes_on(count: ir.Value, goes: ir.Value, *_: ir.Value) -> ir.Value:
+        return arith.andi(goes, truth(symbol(count) < symbol(end)))
+
+    return list(fold_while(goes_on, start, step))
 
 
 def _limits(loop: ir.Operation, rows: Sequence[ir.Value]) -> tuple[ir.Value, ir.Value]:

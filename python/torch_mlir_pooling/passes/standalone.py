@@ -14,7 +14,7 @@ from ..errors import (
     UnsupportedPoolingError,
     public_entry,
 )
-from ..planner.pooling import check_strategy
+from ..planner.pooling import check_strategy, strategy_names
 from ..planner.targets.target import Target, as_target
 from ..report import Report
 from .job import Complain, Job, Scope, print_remarks
@@ -38,7 +38,7 @@ class ConvertTorchPoolingToLinalg:
     report: Report = field(default_factory=Report, init=False)
 
     def __post_init__(self) -> None:
-        check_strategy(self.strategy, as_target(self.target))
+        check_strategy(self.strategy, strategy_names(as_target(self.target)))
         self.__name__ = type(self).__name__  # `PassManager.add` names a pass by this
 
     def __call__(self, root: ir.Operation, running: Any) -> None:

@@ -111,7 +111,7 @@ class AttentionPlan(Kernel):
 
 
 def plan_attention(attention: Attention, target: Target) -> AttentionPlan:
-    tuning = AttentionTuning()
+    tuning = target.attention
 
     def tile_for(size: Size) -> Tile:
         width = size if isinstance(size, int) else tuning.typical_keys

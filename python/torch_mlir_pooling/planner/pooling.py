@@ -1,6 +1,6 @@
 """How the pass lowers one pooling for a target: to linalg, or to the dispatch of a kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -34,8 +34,7 @@ def strategy_names(target: Target) -> list[str]:
     return [*strategies.STRATEGIES, *KERNELS, *CONVOLUTION_STRATEGIES]
 
 
-def check_strategy(strategy: str | None, target: Target) -> None:
-    names = strategy_names(target)
+def check_strategy(strategy: str | None, names: Collection[str]) -> None:
     if strategy not in (None, *names):
         raise InputError(f"strategy is {strategy!r}, but must be one of {', '.join(names)}")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from torch_mlir import ir
-from torch_mlir.dialects import func
+from torch_mlir.dialects import func, ml_program
 
 from ..arrays import entry_function
 from .runtime import ENTRY, STATELESS_ENTRY
@@ -50,23 +50,14 @@ def _add_stateful_entry(step: func.FuncOp, state: Sequence[NDArray[Any]]) -> Non
     symbols = [_add_global(f"state.{n}", kinds[n], value) for n, value in enumerate(state)]
     main = func.FuncOp(ENTRY, (inputs[:-count], results[:-count]))
     with ir.InsertionPoint(main.add_entry_block()):
-        before = [
-            ir.Operation.create("ml_program.global_load", [kind], [], {"global": symbol}).result
-            for kind, symbol in zip(kinds, symbols, strict=True)
-        ]
+        before = list(map(ml_program.global_load, kinds, symbols))
         values = list(func.CallOp(step, [*main.arguments, *before]).results)
         for value, symbol in zip(values[-count:], symbols, strict=True):
-            ir.Operation.create("ml_program.global_store", [], [value], {"global": symbol})
+            ml_program.global_store(symbol, value)
         func.ReturnOp(values[:-count])
 
 
 def _add_global(name: str, kind: ir.RankedTensorType, value: NDArray[Any]) -> ir.Attribute:
-    attributes = {
-        "sym_name": ir.StringAttr.get(name),
-        "sym_visibility": ir.StringAttr.get("private"),
-        "is_mutable": ir.UnitAttr.get(),
-        "type": ir.TypeAttr.get(kind),
-        "value": ir.DenseElementsAttr.get(np.ascontiguousarray(value), type=kind),
-    }
-    ir.Operation.create("ml_program.global", attributes=attributes)
+    first = ir.DenseElementsAttr.get(np.ascontiguousarray(value), type=kind)
+    ml_program.GlobalOp(name, kind, is_mutable=True, value=first, sym_visibility="private")
     return ir.FlatSymbolRefAttr.get(name)

@@ -10,15 +10,18 @@ from collections.abc import Iterator
 
 import iree.runtime as vm
 from torch_mlir import ir
-from torch_mlir.dialects import arith, func
+from torch_mlir.dialects import func
 
+from ...emitters.arithmetic import constant
+from ...emitters.indexing import index
+from ...ops.elements import Element
 from ..arrays import entry_function, storage_dtype
 from .session import WORKING_BYTES
 
 _POOLED_BYTES = 64 << 20
 # Only IREE's compiler knows how much is needed, and pages that are never touched cost nothing.
 _TENSORS_AT_ONCE, _MOST_GUESSED_BYTES = 8, 1 << 30
-_GLOBAL = "working_memory"
+_GLOBAL, _BUFFER = "working_memory", "!hal.buffer"
 
 
 def guessed_bytes(module: ir.Module) -> int:
@@ -28,15 +31,14 @@ def guessed_bytes(module: ir.Module) -> int:
         return 0
     for op in function.entry_block:
         name = op.operation.name
-        for kind in op.results.types if name != "arith.constant" else ():
-            if isinstance(kind, ir.RankedTensorType):
-                if not kind.has_static_shape or name.startswith(("scf.", "func.")):
-                    return 0
-                if not name.endswith(("_shape", ".empty")) and not isinstance(
-                    kind.element_type, ir.IndexType
-                ):
-                    size = math.prod(kind.shape) * storage_dtype(kind.element_type).itemsize
-                    largest = max(largest, size)
+        kinds = op.results.types if name != "arith.constant" else ()
+        for kind in (kind for kind in kinds if isinstance(kind, ir.RankedTensorType)):
+            if not kind.has_static_shape or name.startswith(("scf.", "func.")):
+                return 0
+            if not (name.endswith(("_shape", ".empty")) or str(kind.element_type) == "index"):
+                largest = max(
+                    largest, math.prod(kind.shape) * storage_dtype(kind.element_type).itemsize
+                )
     guess = min(_TENSORS_AT_ONCE * largest, _MOST_GUESSED_BYTES)
     return guess if guess > _POOLED_BYTES else 0
 
@@ -59,21 +61,15 @@ def with_room(module: ir.Module, size: int) -> Iterator[None]:
     end: func.ReturnOp = function.entry_block.operations[-1]
     results = list(end.operands)
     with module.context, ir.Location.unknown():
-        buffer, symbol = ir.Type.parse("!hal.buffer"), ir.FlatSymbolRefAttr.get(_GLOBAL)
+        symbol = {"global": ir.FlatSymbolRefAttr.get(_GLOBAL)}
         with ir.InsertionPoint(module.body):
-            added = [_declare(buffer), _allocate(buffer, symbol, size)]
+            added = [_declare(), _allocate(symbol, size)]
         with ir.InsertionPoint.at_block_begin(function.entry_block):
-            added.append(
-                load := ir.Operation.create("util.global.load", [buffer], [], {"global": symbol})
-            )
+            added.append(load := _op("util.global.load", _BUFFER, **symbol))
         with ir.InsertionPoint(end):
             for position, value in enumerate(results):
                 if isinstance(value.type, ir.RankedTensorType):
-                    added.append(
-                        ir.Operation.create(
-                            "hal.tensor.transients", [value.type], [value, load.result]
-                        )
-                    )
+                    added.append(_op("hal.tensor.transients", str(value.type), value, load.result))
                     end.operands[position] = added[-1].result
     try:
         yield
@@ -84,39 +80,29 @@ def with_room(module: ir.Module, size: int) -> Iterator[None]:
             op.erase()
 
 
-def _declare(buffer: ir.Type) -> ir.Operation:
-    attributes = {
-        "sym_name": ir.StringAttr.get(_GLOBAL),
-        "sym_visibility": ir.StringAttr.get("private"),
-        "type": ir.TypeAttr.get(buffer),
-    }
-    return ir.Operation.create("util.global", attributes=attributes)
+def _op(name: str, kind: str, *operands: ir.Value, **attributes: ir.Attribute) -> ir.Operation:
+    """One of IREE's, which has no result if `kind` is empty."""
+    return ir.Operation.create(name, [ir.Type.parse(kind)] if kind else [], operands, attributes)
 
 
-def _allocate(buffer: ir.Type, symbol: ir.Attribute, size: int) -> ir.Operation:
-    def emit(name: str, kind: str, *operands: ir.Value) -> ir.Value:
-        return ir.Operation.create(name, [ir.Type.parse(kind)], operands).result
+def _declare() -> ir.Operation:
+    name, private = ir.StringAttr.get(_GLOBAL), ir.StringAttr.get("private")
+    kind = ir.TypeAttr.get(ir.Type.parse(_BUFFER))
+    return _op("util.global", "", sym_name=name, sym_visibility=private, type=kind)
 
-    def number(kind: str, value: int) -> ir.Value:
-        return arith.constant(ir.Type.parse(kind), int(value))
 
+def _allocate(symbol: dict[str, ir.Attribute], size: int) -> ir.Operation:
     attributes = {"function_type": ir.TypeAttr.get(ir.FunctionType.get([], []))}
     initializer = ir.Operation.create("util.initializer", attributes=attributes, regions=1)
     with ir.InsertionPoint(initializer.regions[0].blocks.append()):
-        device = emit("hal.devices.get", "!hal.device", number("index", 0))
-        allocator, any_queue = (
-            emit("hal.device.allocator", "!hal.allocator", device),
-            number("i64", -1),
-        )
-        kind = number("i32", vm.MemoryType.DEVICE_LOCAL), number("i32", vm.BufferUsage.DEFAULT)
-        memory = emit(
-            "hal.allocator.allocate",
-            str(buffer),
-            allocator,
-            any_queue,
-            *kind,
-            number("index", size),
-        )
-        ir.Operation.create("util.global.store", [], [memory], {"global": symbol})
-        ir.Operation.create("util.return")
+        device = _op("hal.devices.get", "!hal.device", index(0)).result
+        allocator = _op("hal.device.allocator", "!hal.allocator", device).result
+        kind = [
+            constant(int(n), Element.I32)
+            for n in (vm.MemoryType.DEVICE_LOCAL, vm.BufferUsage.DEFAULT)
+        ]
+        any_queue = constant(-1, Element.I64)
+        memory = _op("hal.allocator.allocate", _BUFFER, allocator, any_queue, *kind, index(size))
+        _op("util.global.store", "", memory.result, **symbol)
+        _op("util.return", "")
     return initializer

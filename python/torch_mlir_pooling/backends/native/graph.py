@@ -13,7 +13,8 @@ from ...errors import InvalidPoolingError, UnsupportedPoolingError
 from ...importers.pytorch.fx_graphs import pooling_name, restore_global_pooling
 from ...importers.pytorch.locations import location_of
 from ...ops.frontends.region_ops import TORCHVISION_OPS
-from ...planner.kernels.choice import check_strategy
+from ...planner.kernels.choice import KERNELS
+from ...planner.pooling import check_strategy
 from ...report import Entry, Report, entry_for
 from .dataflow import allow_any_layout, is_only_returned, quantized_values
 from .fx_calls import GraphCall, read_call
@@ -37,7 +38,7 @@ def replace_pooling(root: GraphModule, strict: bool, strategy: str | None = None
 
     Its inputs may come in any layout. A result that it simply returns keeps its input's.
     """
-    check_strategy(strategy)
+    check_strategy(strategy, KERNELS)
     for module in graph_modules(root):
         allow_any_layout(module.graph)
     return _Rewrite(call_directly, strict, strategy, keeps_formats=True).apply(root)

@@ -16,9 +16,9 @@ from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 from ...backends.calling.caller import Caller
 from ...backends.calling.operands import dtype_name, to_operand, to_tensor
 from ...errors import InputError
-from ...importers.pytorch.exported import export
 from ...importers.pytorch.fx_graphs import pooling_name, restore_global_pooling
 from ...importers.pytorch.program_files import read_program
+from ...importers.pytorch.tracing import trace
 from ...torch_internals import pytree
 from ..verification.eager import Eager, examples_of
 from .models import Given, Subject, kind_of
@@ -34,7 +34,7 @@ def load(model: str, given: Given) -> tuple[ExportedProgram, list[Any]]:
                 f"{model} has no input shape of its own: give --input-shape, such as 1x3x224x224"
             )
         inputs = [_tensor(given, n, shape, torch.float32) for n, shape in enumerate(given.shapes)]
-        return export(network, inputs, None), inputs
+        return trace(network, inputs).program, inputs
     program = read_program(model)
     return program, _inputs_for(program, given)
 

@@ -13,6 +13,7 @@ from ...ops.pooling import Average, AverageGradient, Max, Numbering, Pooling, Sc
 from ...ops.rules import Rules
 from ...ops.sizes import substitute, symbol, symbols_in
 from ...planner.linalg import strategies
+from ...planner.pooling import check_strategy
 from ...planner.targets.target import TARGET_NAMES, Target, as_target
 from .. import arithmetic
 from ..control import State
@@ -45,7 +46,7 @@ def emit(
     """
     if not isinstance(pool, Pool):
         raise InputError(f"pool is a {type(pool).__name__}, but must be a builder.Pool")
-    strategies.check_strategy(strategy)
+    check_strategy(strategy, strategies.STRATEGIES)
     tuned_for = as_target(str(target).removeprefix("iree-") if target in TARGET_NAMES else target)
     layout, rules = parse_layout(pool.layout), Rules()
     order = layout.order

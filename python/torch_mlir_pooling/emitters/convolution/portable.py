@@ -28,8 +28,8 @@ from ...planner.convolution.portable import Matmuls, PortablePlan, Spreading, We
 from ..arithmetic import constant, convert
 from ..control import State, choose, fold
 from ..indexing import as_element, as_size
-from ..linalg.generic import Affine, Input, Iteration, generic, tabulate
-from ..linalg.tensors import Order, Tensor, channels_last, tensor_type
+from ..linalg.generic import Affine, Input, Iteration, generic, laid_out, table, tabulate
+from ..linalg.tensors import Order, Tensor, channels_last, row_major, tensor_type
 
 
 def emit_convolution(
@@ -65,7 +65,7 @@ def emit_convolution(
         return [convert(total, element.widened, element)]
 
     inputs = [Input(sums), *(Input(vector, lambda at, _: [at[1]]) for vector in bias)]
-    return tabulate(sums.shape, tuple(range(len(sums.shape))), [element], finish, inputs)[0]
+    return table(sums.shape, element, finish, *inputs)
 
 
 def _in_steps(dequantized: Tensor, scale: float) -> Tensor:
@@ -138,7 +138,7 @@ def _gathered(source: Tensor, axes: Sequence[Sliding], element: Element) -> Tens
         _tap_positions(axis, 2 + number, 2 + rank + number) for number, axis in enumerate(axes)
     ]
     shape = (batch, groups, *outputs, *kernel, channels)
-    return tabulate(shape, tuple(range(len(shape))), [element], copy, tables)[0].reshaped(rows)
+    return table(shape, element, copy, *tables).reshaped(rows)
 
 
 def _tap_positions(axis: Sliding, output_loop: int, tap_loop: int) -> Input:
@@ -147,8 +147,8 @@ def _tap_positions(axis: Sliding, output_loop: int, tap_loop: int) -> Input:
     def position(at: Iteration) -> State:
         return [as_element(axis.start(at.point[0]) + at.point[1] * axis.dilation, Element.I64)]
 
-    (table,) = tabulate((axis.outputs, axis.kernel), (0, 1), [Element.I64], position)
-    return Input(table.unfused(), lambda at, _: [_first(), at[output_loop], at[tap_loop]])
+    places = table((axis.outputs, axis.kernel), Element.I64, position)
+    return Input(places.unfused(), lambda at, _: [_first(), at[output_loop], at[tap_loop]])
 
 
 def _in_blocks(convolution: Convolution, plan: Matmuls, weight: Tensor) -> Tensor:
@@ -175,13 +175,10 @@ def _depthwise(
     """A weighted sum of taps that is written out in full, on vectors of channels."""
     axes, element = convolution.windows, convolution.element
     rank, order = len(axes), channels_last(len(axes) + 2)
+    before, after = zip((0, 0), (0, 0), *((a.pad_before, a.pad_after) for a in axes), strict=True)
     read = (
         _arranged(source, order, element)
-        .padded(
-            (0, 0, *(axis.pad_before for axis in axes)),
-            (0, 0, *(axis.pad_after for axis in axes)),
-            constant(0, element.widened),
-        )
+        .padded(before, after, constant(0, element.widened))
         .reader()
     )
     filters = _arranged(weight, (*range(1, rank + 2), 0), element)
@@ -195,7 +192,7 @@ def _depthwise(
         return [total]
 
     sums = _zeros(convolution.result_shape, order, element)
-    kernel = list(itertools.product(*(range(_static(size)) for size in convolution.kernel)))
+    kernel = list(itertools.product(*(range(axis.most_taps or 0) for axis in axes)))
     for first in range(0, len(kernel), plan.taps_per_op):
         taps = kernel[first : first + plan.taps_per_op]
         scales = [
@@ -210,9 +207,7 @@ def _spread(convolution: Convolution, plan: Spreading, source: Tensor, weight: T
     """Multiply each position by every tap, and have each result add up its products."""
     products, element = plan.products, convolution.element
     by_channel = _regrouped(weight, (products.groups, products.channels, products.features))
-    by_feature = tabulate(
-        by_channel.shape, (0, 2, 1), [element], lambda at: at.inputs, [Input(by_channel)]
-    )[0]
+    by_feature = laid_out(by_channel, (0, 2, 1))
     filters = _regrouped(by_feature, products.operand_shapes[1])
     read = _matmuls(products, plan.matmuls, source, filters).reader()
     axes, windows, kernel = convolution.axes, convolution.windows, convolution.kernel
@@ -245,8 +240,7 @@ def _spread(convolution: Convolution, plan: Spreading, source: Tensor, weight: T
 
         return fold(0, product(reach), [constant(0, element.widened)], add)
 
-    shape = convolution.result_shape
-    return tabulate(shape, tuple(range(len(shape))), [element.widened], gather)[0]
+    return table(convolution.result_shape, element.widened, gather)
 
 
 def _multiply_add(at: Iteration) -> State:
@@ -268,11 +262,6 @@ def _first() -> Affine:
     return ir.AffineConstantExpr.get(0)
 
 
-def _static(size: object) -> int:
-    assert isinstance(size, int)
-    return size
-
-
 def _arranged(source: Tensor, order: Order, element: Element) -> Tensor:
     """A copy in another memory order, and in the type that sums are kept in."""
 
@@ -286,6 +275,6 @@ def _regrouped(source: Tensor, shape: Shape) -> Tensor:
     """Like `reshaped` for a static shape, in ops that IREE evaluates at compile time."""
     scalar, loops = source.value.type.element_type, range(len(source.shape))
     flat = tensor.collapse_shape(tensor_type([product(shape)], scalar), source.value, [[*loops]])
-    order = tuple(range(len(shape)))
-    view = tensor.expand_shape(tensor_type(shape, scalar), flat, [[*order]], [], shape)
-    return Tensor(view, shape, order)
+    return Tensor.of(
+        tensor.expand_shape(tensor_type(shape, scalar), flat, [[*row_major(shape)]], [], shape)
+    )

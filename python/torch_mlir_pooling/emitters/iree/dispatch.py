@@ -10,8 +10,7 @@ from ...ops.sizes import Expr, Shape
 from ...planner.dispatch import DispatchPlan, GridKernel
 from .. import arithmetic
 from ..indexing import as_element, index, indices, let
-from ..kernels.convention import SUCCEEDED
-from ..linalg.generic import Input, generic
+from ..linalg.generic import reduced
 from ..linalg.tensors import Order, Tensor, physical, tensor_type
 from .executable import executable_for
 
@@ -32,7 +31,8 @@ def emit_dispatch(
         outputs.append(((workgroups,), (0,), Element.I32))
     tensors = _dispatch(plan, index(workgroups), operands, outputs)
     if kernel.can_fail:
-        check(_worst(tensors[-1]))
+        # A workgroup cannot stop the program, so each leaves its status for the host to check.
+        check(reduced(tensors[-1], arith.maxsi).at(()))
     return tensors[: len(kernel.results)]
 
 
@@ -69,15 +69,3 @@ def _dispatch(
     operands = [value for group in groups for value in group]
     op = ir.Operation.create("flow.dispatch", types, operands, attributes)
     return [Tensor(value, *output[:2]) for value, output in zip(op.results, outputs, strict=True)]
-
-
-def _worst(statuses: Tensor) -> ir.Value:
-    """A workgroup cannot stop the program, so each leaves its status for the host to check."""
-    succeeded = arithmetic.constant(SUCCEEDED, Element.I32)
-    (worst,) = generic(
-        [Input(statuses, lambda _, loops: loops)],
-        [Tensor.filled((), (), succeeded)],
-        lambda at: [arith.maxsi(at.outputs[0], at.inputs[0])],
-        reductions=1,
-    )
-    return worst.at(())

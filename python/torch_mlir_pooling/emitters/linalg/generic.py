@@ -9,8 +9,9 @@ from torch_mlir.dialects import linalg
 
 from ...ops.elements import Element
 from ...ops.sizes import Shape, Size, symbol
+from ..arithmetic import constant
 from ..control import State
-from .tensors import Order, Tensor, logical, physical
+from .tensors import Order, Tensor, logical, physical, row_major
 
 Affine = Any  # ir.AffineExpr
 
@@ -80,6 +81,22 @@ def tabulate(
 ) -> list[Tensor]:
     """An all-parallel generic into fresh tensors."""
     return generic(inputs, [Tensor.empty(shape, order, element) for element in elements], body)
+
+
+def table(
+    shape: Shape, element: Element, body: Callable[[Iteration], State], *inputs: Input
+) -> Tensor:
+    """`tabulate` for one tensor, in row-major order."""
+    return tabulate(shape, row_major(shape), [element], body, inputs)[0]
+
+
+def reduced(source: Tensor, combine: Callable[[ir.Value, ir.Value], ir.Value]) -> Tensor:
+    """One i32, which starts as 0 and is combined with each element."""
+    total = Tensor.filled((), (), constant(0, Element.I32))
+    everywhere = Input(source, lambda _, loops: loops)
+    return generic(
+        [everywhere], [total], lambda at: [combine(*at.outputs, *at.inputs)], len(source.order)
+    )[0]
 
 
 def laid_out(tensor: Tensor, order: Sequence[int]) -> Tensor:

@@ -12,7 +12,7 @@ from ..control import State
 from ..reducers import Reducer
 from .generic import Affine, Input, Iteration, generic, tabulate
 from .reduction import Reduction
-from .tensors import Tensor
+from .tensors import Tensor, row_major
 
 
 def emit_window(reduction: Reduction) -> list[Tensor]:
@@ -31,7 +31,7 @@ def emit_window(reduction: Reduction) -> list[Tensor]:
         # As in linalg's named pooling ops, an operand of the kernel's shape gives the reduction
         # loops their extent. It is never read, but IREE warns unless it is filled.
         kernel = tuple(axis.kernel for axis in windows.values())
-        extent = Tensor.filled(kernel, tuple(range(len(kernel))), reducer.identity()[0])
+        extent = Tensor.filled(kernel, row_major(kernel), reducer.identity()[0])
         inputs.append(Input(extent, lambda _, loops: loops))
     compensated = reduction.stage.compensated
     initial = list(reducer.identity()) * (2 if compensated else 1)

@@ -12,7 +12,7 @@ from ..arithmetic import constant
 from ..control import State, fold
 from ..indexing import as_element, as_size
 from .generic import Input, Iteration, generic, tabulate
-from .tensors import Tensor
+from .tensors import Tensor, row_major
 
 # Gives the measures at a point, from the tensors' elements there.
 Measure = Callable[[State, Shape], Sequence[Size]]
@@ -54,11 +54,8 @@ def _looped(
         zeros = [constant(0, Element.I64)] * count
         return fold(sum(at.point[kept:]), product(shape[kept:]), zeros, step, product(shares))
 
-    return tabulate(shape[:kept] + shares, _plain(kept + len(shares)), [Element.I64] * count, share)
-
-
-def _plain(rank: int) -> tuple[int, ...]:
-    return tuple(range(rank))
+    sizes = shape[:kept] + shares
+    return tabulate(sizes, row_major(sizes), [Element.I64] * count, share)
 
 
 def _reduced(tensors: Sequence[Tensor], kept: int, count: int, measure: Measure) -> list[Tensor]:
@@ -68,7 +65,7 @@ def _reduced(tensors: Sequence[Tensor], kept: int, count: int, measure: Measure)
         Input(tensor.unfused(), lambda at, loops: [ir.AffineConstantExpr.get(0), *at, *loops])
         for tensor in tensors
     ]
-    outputs = [Tensor.filled(shape[:kept], _plain(kept), zero) for _ in range(count)]
+    outputs = [Tensor.filled(shape[:kept], row_major(shape[:kept]), zero) for _ in range(count)]
 
     def body(at: Iteration) -> State:
         return _raised(at.outputs, measure(at.inputs, at.point + at.taps))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -28,6 +28,10 @@ def physical(logical: Sequence[T], order: Order) -> list[T]:
 
 def logical(physical: Sequence[T], order: Order) -> list[T]:
     return [physical[order.index(dimension)] for dimension in range(len(order))]
+
+
+def row_major(shape: Sized) -> Order:
+    return tuple(range(len(shape)))
 
 
 def channels_last(rank: int) -> Order:
@@ -59,7 +63,7 @@ class Tensor:
         shape = tuple(
             size if size >= 0 else symbol(tensor.dim(value, index(n))) for n, size in sizes
         )
-        return Tensor(value, shape, tuple(range(len(shape))))
+        return Tensor(value, shape, row_major(shape))
 
     @staticmethod
     def empty(shape: Shape, order: Order, element: Element | ir.Type) -> Tensor:
@@ -97,7 +101,7 @@ class Tensor:
 
     def reshaped(self, shape: Shape, order: Order | None = None) -> Tensor:
         """The elements as they lie in memory, under another shape. IREE fuses nothing across it."""
-        order = order or tuple(range(len(shape)))
+        order = order or row_major(shape)
         sizes = physical(shape, order)
         listed = tensor.from_elements(tensor_type([len(sizes)], ir.IndexType.get()), indices(sizes))
         kind = tensor_type(sizes, self.value.type.element_type)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, scf
+from torch_mlir.dialects import arith
 
 from ...ops.elements import Element
 from ...ops.selection import NonZeros, Ranking, Suppression
@@ -22,12 +22,12 @@ from ...ops.sizes import (
 )
 from ...planner.dispatch import DispatchPlan
 from ..arithmetic import constant, equals, type_of
-from ..control import State, choose, update_if
+from ..control import State, choose, fold_while, update_if
 from ..indexing import as_element, as_size, index, let, truth
 from ..iree.dispatch import emit_dispatch
-from ..linalg.generic import Input, Iteration, generic, laid_out, tabulate
+from ..linalg.generic import Input, Iteration, generic, laid_out, reduced, table
 from ..linalg.sorting import sorted_rows
-from ..linalg.tensors import Order, Tensor
+from ..linalg.tensors import Tensor, row_major
 from ..ordered_bits import exactly_greater
 from .comparisons import Box, box_of, long, overlaps, sort_key
 
@@ -35,16 +35,10 @@ from .comparisons import Box, box_of, long, overlaps, sort_key
 _DROPPED, _KEPT, _PENDING = range(3)
 
 
-def _plain(shape: Shape) -> Order:
-    return tuple(range(len(shape)))
-
-
 def _table(
     shape: Shape, element: Element, body: Callable[[Iteration], ir.Value], *inputs: Tensor
 ) -> Tensor:
-    return tabulate(
-        shape, _plain(shape), [element], lambda at: [body(at)], list(map(Input, inputs))
-    )[0]
+    return table(shape, element, lambda at: [body(at)], *map(Input, inputs))
 
 
 def _taken(source: Tensor, places: Tensor, element: Element) -> Tensor:
@@ -58,7 +52,9 @@ def emit_ranking(ranking: Ranking, plan: DispatchPlan | None, source: Tensor) ->
     """The values and their places."""
     shape = ranking.result_shape
     if plan:
-        (places,) = emit_dispatch(plan, [laid_out(source, _plain(shape))], shape, _plain(shape))
+        (places,) = emit_dispatch(
+            plan, [laid_out(source, row_major(shape))], shape, row_major(shape)
+        )
     else:
         places = _merge_sorted(ranking, source).sliced((0,) * len(shape), shape)
     return [_taken(source, places, ranking.element), places]
@@ -104,7 +100,7 @@ def emit_suppression(
 
 
 def _dispatched(plan: DispatchPlan, operands: Sequence[Tensor], most: Size) -> Tensor:
-    operands = [laid_out(operand, _plain(operand.shape)) for operand in operands]
+    operands = [laid_out(operand, row_major(operand.shape)) for operand in operands]
     return emit_dispatch(plan, operands, (1 + most,), (0,))[0]
 
 
@@ -153,7 +149,7 @@ def _listed_in_rounds(
         last = as_element(suppression.boxes - 1, Element.I32)
         (firsts,) = generic(
             [Input(fates, lambda row, taps: (*row, *taps))],
-            [Tensor.filled(shape[:-1], _plain(shape[:-1]), last)],
+            [Tensor.filled(shape[:-1], row_major(shape[:-1]), last)],
             first_pending,
             reductions=1,
         )
@@ -171,17 +167,16 @@ def _listed_in_rounds(
         return _table(shape, Element.I32, settle, fates)
 
     fates = _table(shape, Element.I32, first_fate, ranked)
-    loop = scf.WhileOp([index(0).type, fates.value.type], [index(0), fates.value])
-    with ir.InsertionPoint(test := loop.before.blocks.append(*loop.results.types)):
-        pending = _count(replace(fates, value=test.arguments[1]), _PENDING)
-        goes_on = all_of(symbol(test.arguments[0]) < suppression.most, pending > 0)
-        scf.condition(truth(goes_on), list(test.arguments))
-    with ir.InsertionPoint(body := loop.after.blocks.append(*loop.results.types)):
-        later = next_fates(replace(fates, value=body.arguments[1]))
-        scf.yield_([index(symbol(body.arguments[0]) + 1), later.value])
-    return _listed(
-        replace(fates, value=loop.results[1]), lambda at: (*at[:-1], as_size(read_order(at)))
-    )
+
+    def goes_on(rounds: ir.Value, state: ir.Value) -> ir.Value:
+        pending = _count(replace(fates, value=state), _PENDING)
+        return truth(all_of(symbol(rounds) < suppression.most, pending > 0))
+
+    def next_round(rounds: ir.Value, state: ir.Value) -> State:
+        return [index(symbol(rounds) + 1), next_fates(replace(fates, value=state)).value]
+
+    _, last = fold_while(goes_on, [index(0), fates.value], next_round)
+    return _listed(replace(fates, value=last), lambda at: (*at[:-1], as_size(read_order(at))))
 
 
 def _listed(fates: Tensor, origin: Callable[[Shape], Shape]) -> Tensor:
@@ -215,10 +210,6 @@ def _fate(fate: int) -> ir.Value:
 
 
 def _count(fates: Tensor, fate: int) -> Size:
-    (count,) = generic(
-        [Input(fates, lambda _, everywhere: everywhere)],
-        [Tensor.filled((), (), constant(0, Element.I32))],
-        lambda at: [arith.addi(at.outputs[0], _flag(at.inputs[0], fate))],
-        reductions=len(fates.shape),
+    return as_size(
+        reduced(fates, lambda count, found: arith.addi(count, _flag(found, fate))).at(())
     )
-    return as_size(count.at(()))

@@ -5,7 +5,7 @@ import copy
 import operator
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
@@ -28,13 +28,8 @@ from .fx_graphs import (
 )
 from .locations import refusal
 from .symbolic_sizes import pools_keep_sizes_dynamic, strides_make_no_guards
-from .tracing import trace
 
 _AS_STRIDED_SCATTER = torch.ops.aten.as_strided_scatter.default
-
-
-def export(model: object, example_inputs: Sequence[Any], dynamic_shapes: Any) -> ExportedProgram:
-    return trace(model, example_inputs, dynamic_shapes).program
 
 
 def decompose(

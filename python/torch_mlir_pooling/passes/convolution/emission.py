@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...emitters.linalg.generic import laid_out
-from ...emitters.linalg.tensors import Tensor, channels_last
+from ...emitters.linalg.tensors import Tensor, channels_last, row_major
 from ...ops.convolution import Convolution
 from ...ops.sizes import product
 from ...planner.convolution.choice import CONVOLUTION_STRATEGIES, plan_convolution
@@ -27,7 +27,7 @@ def emit_convolution_group(site: Site[Convolution]) -> Results:
     )
     last = channels_last(len(shape))
     # Only a CPU's kernels can also have the channels first.
-    first = tuple(range(len(shape))) if job.target.has_cpu_kernels else last
+    first = row_major(shape) if job.target.has_cpu_kernels else last
     source = source if source.order == first else laid_out(source, last)
     order = first if site.result_order == first else last
     problem = Problem(convolution, weights, job.target, source.order == last, order == last)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...emitters.linalg.generic import laid_out
-from ...emitters.linalg.tensors import Tensor, channels_last
+from ...emitters.linalg.tensors import Tensor, channels_last, row_major
 from ...ops.attention import Attention
 from ...ops.normalization import Normalization
 from ...ops.pointwise import Part, Pointwise
@@ -46,7 +46,7 @@ def emit_norm_group(site: Site[Normalization]) -> Results:
     assert tuning
     plan, shape = plan_norm(norm, tuning), norm.result_shape
     site.job.others.append(site.entry(plan.name, plan.reason))
-    order = channels_last(len(shape)) if norm.is_channels_last else tuple(range(len(shape)))
+    order = channels_last(len(shape)) if norm.is_channels_last else row_major(shape)
     source = laid_out(site.bridge.operand(site.group.operands[0], shape), order)
     operands = [source, *site.step_operands(norm.epilogue, shape)]
     if isinstance(plan, BandNormPlan):

@@ -27,10 +27,12 @@ from ..mlir.torch_values import (
 )
 from .arguments import CASTS, plain_argument, stem_of, widens
 from .chains import Chain, Chains, followed
-from .norm_patterns import Norm
+from .norm_patterns import GROUP_NORMS, Norm
 from .permutes import fold_permutes, with_source_in_rows
 from .terms import IrTerms
 from .views import sizes_of
+
+_RESHAPES = ("view", "reshape")
 
 
 class _Reading(NamedTuple):
@@ -59,13 +61,20 @@ def _readings(
     source, axes, groups, _ = norm.mean
     shape, start = declared(source)[0] or [], Chain(norm.last.result, ops=(norm.last,))
     rank, found = len(shape), []
-    if len(axes) == 1 and rank > 1 and groups is None and (axis := min(axes)) in (1, rank - 1):
+    is_grouped = stem_of(norm.last) in GROUP_NORMS
+    if len(axes) == 1 and rank > 1 and not is_grouped and (axis := min(axes)) in (1, rank - 1):
         order = tuple(range(rank)) if axis == 1 else channels_last(rank)
         found.append(_Reading(OrderedTensor(source, order), None, start))
-    if rank > 2 and norm.gain is None and axes - {1} == set(range(2, rank)):
+    is_bare = norm.gain is None and norm.bias is None
+    if rank > 2 and (is_grouped or is_bare) and axes - {1} == set(range(2, rank)):
         groups = 1 if 1 in axes else groups or shape[1]
         found.insert(source not in carried, _Reading(in_order(source), groups, start))
-        if groups and groups == shape[1] and (whole := _before_grouping(norm, unfoldable)):
+        if (
+            is_bare
+            and groups
+            and groups == shape[1]
+            and (whole := _before_grouping(norm, unfoldable))
+        ):
             found.insert(0, whole)
     yield from found
 
@@ -73,18 +82,13 @@ def _readings(
 def _before_grouping(norm: Norm, unfoldable: Container[ir.Operation]) -> _Reading | None:
     """Exporters write a group norm as an instance norm between two reshapes."""
     grouping, ops = producer(norm.mean.source), [norm.last]
-    while (
-        (back := only_user(ops[-1].result))
-        and back not in unfoldable
-        and back.block == norm.last.block
-    ):
+    while (back := only_user(ops[-1].result)) and back.block == norm.last.block:
+        if back in unfoldable:
+            break
         ops.append(back)
         if stem_of(back) not in CASTS:
             break
-    if grouping is None or {stem_of(op).lower() for op in (grouping, ops[-1])} - {
-        "view",
-        "reshape",
-    }:
+    if grouping is None or not all(stem_of(op).lower() in _RESHAPES for op in (grouping, ops[-1])):
         return None
     source, (batch, groups, *_) = grouping.operands[0], declared(grouping.result)[0] or [0, 0]
     shape, result = declared(source)[0] or [], declared(ops[-1].result)
@@ -112,12 +116,9 @@ def _group(
     sizes, element = sizes_of(source.value), declared(source.value)[1]
     require(sizes and 0 not in sizes and element in REALS and declared(start.end)[1] in REALS)
     batch, channels, *_ = shape = tuple(logical(sizes or (), source.order))
-    require(isinstance(channels, int))
+    require(isinstance(channels, int) and not channels % (groups or 1))
     assert target.kernels and isinstance(channels, int)
-    require(
-        isinstance(channels, int)
-        and not provably(product(shape) < target.kernels.smallest_dispatch)
-    )
+    require(not provably(product(shape) < target.kernels.smallest_dispatch))
     require(shapes_agree(sizes, declared(start.end)[0]))
     first = norm.mean.ops[0] if norm.mean.ops else norm.last
     op = next((op for op in norm.mean.ops if "mean" in name_of(op).lower()), first)
@@ -126,12 +127,9 @@ def _group(
     folded = fold_permutes(group, unfoldable).operands[0]
     is_last = groups is None or folded.value in carried or folded.order == channels_last(len(shape))
     terms = IrTerms(shape, source.order, group.rules, takes_tensors=is_last, moves=groups is None)
-    affine = [
-        (kind, plain_argument(v))
-        for kind, v in ((Scale, norm.gain), (Add, norm.bias))
-        if v is not None
-    ]
-    start = start._replace(steps=tuple(kind(terms.term(value)) for kind, value in affine))
+    read = terms.vector if groups else lambda value: terms.term(plain_argument(value))
+    affine = (Scale, norm.gain), (Add, norm.bias)
+    start = start._replace(steps=tuple(kind(read(v)) for kind, v in affine if v is not None))
     described = Normalization(
         batch, channels, (), groups, norm.is_centred, norm.epsilon, Element(element), is_last
     )

@@ -7,12 +7,14 @@ import numpy as np
 from torch_mlir import ir
 
 from ...ops.epilogue import REALS
+from .. import constants
 from ..mlir.torch_values import argument, contents, declared, name_of, producer
 from ..mlir.traversal import find_ops
 from ..pooling.onnx_operators import onnx_attributes, optional_operand
 from .arguments import plain_argument, stem_of, uncast
 
 _Ops = tuple[ir.Operation, ...]
+GROUP_NORMS = ("group_norm", "instance_norm", "GroupNormalization", "InstanceNormalization")
 
 
 class Mean(NamedTuple):
@@ -66,6 +68,28 @@ def _layer_norm(op: ir.Operation) -> Norm | None:
     is_plain = first in (-1, rank - 1) and isinstance(epsilon, float) and len(op.results) == 1
     mean = Mean(source, frozenset([rank - 1]))
     return Norm(mean, is_centred, epsilon, op, gain, bias) if is_plain else None
+
+
+def read_group_norm(op: ir.Operation) -> Norm | None:
+    """An instance norm has a group for each channel, which it leaves unsaid."""
+    source, *given = op.operands
+    attributes = onnx_attributes(op)
+    groups, epsilon = attributes.get("num_groups"), attributes.get("epsilon", 1e-5)
+    if stem_of(op) == "group_norm":
+        groups, epsilon = plain_argument(given.pop(0)), plain_argument(given[2])
+    elif stem_of(op) == "instance_norm":
+        if list(map(plain_argument, given[2:5])) != [None, None, True]:
+            return None
+        epsilon = plain_argument(given[6])
+    rank = len(declared(source)[0] or ())
+    if not (rank > 1 and isinstance(groups, int | None) and isinstance(epsilon, float)):
+        return None
+    # An exporter's group norm has ones and zeros here, and its own vectors after a reshape.
+    gain, bias = (
+        v if declared(v)[1] and not np.all(constants.evaluate(v) == n) else None
+        for v, n in zip(given, (1, 0), strict=False)
+    )
+    return Norm(Mean(source, frozenset(range(2, rank)), groups), True, epsilon, op, gain, bias)
 
 
 def _spelled_out(last: ir.Operation) -> Norm | None:
@@ -157,40 +181,15 @@ def _reduction(value: ir.Value, kind: str) -> Mean | None:
 
 
 def _mean(value: ir.Value) -> Mean | None:
-    """A mean of means too, as the group and instance norms are decomposed."""
-    found = _shared_by_groups(value) or Mean(value, frozenset())
+    """A mean of means too."""
+    found = Mean(value, frozenset())
     while (inner := _reduction(found.source, "mean")) and not inner.axes & found.axes:
-        found = Mean(
-            uncast(inner.source), found.axes | inner.axes, found.groups, found.ops + inner.ops
-        )
+        found = Mean(uncast(inner.source), found.axes | inner.axes, ops=found.ops + inner.ops)
     return found if found.axes else None
 
 
-def _shared_by_groups(value: ir.Value) -> Mean | None:
-    """The means of the channels, reshaped into groups, averaged, expanded and reshaped back."""
-    ops, shape = list[ir.Operation](), declared(value)[0]
-    while (op := producer(value)) and len(ops) < 8 and stem_of(op).lower() in _SPREADING:
-        ops, value = [*ops, op], op.operands[0]
-    mean = _reduction(value, "mean") if ops else None
-    grouping = mean and producer(mean.source)
-    if not (mean and grouping and stem_of(grouping).lower() in ("view", "reshape")):
-        return None
-    grouped = declared(mean.source)[0]
-    expanded = [declared(op.result)[0] for op in ops if stem_of(op).lower() == "expand"]
-    match grouped, shape:
-        case [_, int(groups), int(members)], [_, int(channels), *ones] if set(ones) <= {1}:
-            is_plain = mean.axes == {2} and expanded == [grouped] and groups * members == channels
-            if (
-                is_plain
-                and declared(grouping.operands[0])[0] == shape
-                and stem_of(ops[-1]).lower() == "expand"
-            ):
-                return Mean(grouping.operands[0], frozenset(), groups, (*ops, *mean.ops, grouping))
-    return None
-
-
-_SPREADING = ("view", "reshape", "clone", "expand")
 _READERS: dict[str, Callable[[ir.Operation], Norm | None]] = {
     **dict.fromkeys(("layer_norm", "rms_norm", "LayerNormalization"), _layer_norm),
+    **dict.fromkeys(GROUP_NORMS, read_group_norm),
     **dict.fromkeys(("mul", "Mul", "div", "Div"), _spelled_out),
 }

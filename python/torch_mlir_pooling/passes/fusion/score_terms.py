@@ -7,7 +7,7 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ...emitters.linalg.tensors import channels_last, logical, physical
+from ...emitters.linalg.tensors import channels_last, logical, physical, row_major
 from ...errors import UnsupportedPoolingError
 from ...ops.attention import Stack
 from ...ops.elements import Element
@@ -72,7 +72,7 @@ class Sources:
         if (shape := sizes_of(base := trail[-1])) is None or 0 in shape:
             return None
         is_last = base in self.carried and not is_mask
-        order = channels_last(len(shape)) if is_last else tuple(range(len(shape)))
+        order = channels_last(len(shape)) if is_last else row_major(shape)
         places = tuple(logical(range(len(shape)), order))
         view: Strided | None = Strided.dense(physical(shape, order)).permuted(places)
         for value in trail[-2::-1]:
@@ -122,7 +122,7 @@ class ScoreTerms(IrTerms):
             return False
         self.shapes.append(self.shape)
         self._take_shape(shape)
-        self.order = tuple(range(len(shape)))
+        self.order = row_major(shape)
         return True
 
     def meet(self, shape: Shape) -> None:

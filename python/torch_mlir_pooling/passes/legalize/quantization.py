@@ -10,7 +10,17 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ..mlir.torch_builder import aten, converted, element_of, like, operand, rewriting, shape_of
+from ..mlir.torch_builder import (
+    along,
+    aten,
+    combined,
+    converted,
+    element_of,
+    like,
+    operand,
+    rewriting,
+    shape_of,
+)
 from ..mlir.torch_dialect import value_tensor_type
 from ..mlir.torch_values import constant, name_of
 from ..pooling.onnx_operators import onnx_attributes, optional_operand
@@ -27,7 +37,7 @@ def expand_quantize(op: ir.Operation) -> list[ir.Value]:
         inverse = aten("reciprocal", scale.type, scale)
     else:
         inverse = aten("div.float", scale.type, 1.0, scale)
-    steps = _combined("mul", converted(op.operands[0], _float_type(op, scale)), inverse)
+    steps = combined("mul", converted(op.operands[0], _float_type(op, scale)), inverse)
     # NaN becomes 0, as the processor's conversion makes it in a narrow type.
     return [_stored(steps, zero_point, list(op.operands)[-3:-1], 0, element_of(op.result))]
 
@@ -57,7 +67,7 @@ def _scaling(op: ir.Operation) -> list[ir.Value]:
 
     def shaped(value: ir.Value) -> ir.Value:
         if _is_per_channel(op):
-            return _along(value, axis, source)
+            return along(value, axis, source)
         return aten("view", value_tensor_type([], element_of(value)), value, [])
 
     return [shaped(value) if element_of(value) else value for value in op.operands[1:3]]
@@ -72,7 +82,7 @@ def expand_dequantize_linear(op: ir.Operation) -> list[ir.Value]:
 @rewriting("onnx.QuantizeLinear")
 def expand_quantize_linear(op: ir.Operation) -> list[ir.Value]:
     (scale, zero_point), element = _parameters(op), element_of(op.result)
-    steps, limits = _combined("div", converted(op.operands[0], "f32"), scale), _LIMITS[element]
+    steps, limits = combined("div", converted(op.operands[0], "f32"), scale), _LIMITS[element]
     # NaN becomes the lowest integer, as in ONNX Runtime.
     return [_stored(steps, zero_point, list(map(operand, limits)), limits[0], element)]
 
@@ -81,22 +91,7 @@ def _parameters(op: ir.Operation) -> list[Any]:
     """The scale, and the zero point if there is one."""
     axis, given = onnx_attributes(op).get("axis", 1), (op.operands[1], optional_operand(op, 2))
     floats = [value and converted(value, "f32") for value in given]
-    return [_along(v, axis, op.operands[0]) if v and shape_of(v) else v for v in floats]
-
-
-def _along(vector: ir.Value, axis: int, operand: ir.Value) -> ir.Value:
-    """A parameter for each channel, shaped to broadcast along this axis of the operand."""
-    sizes = shape_of(operand)
-    shape = [shape_of(vector)[0], *[1] * (len(sizes) - 1 - axis % len(sizes))]
-    wanted = [-1 if size is None else size for size in shape]
-    return aten("view", value_tensor_type(shape, element_of(vector)), vector, wanted)
-
-
-def _combined(name: str, value: ir.Value, other: ir.Value, *rest: int) -> ir.Value:
-    if not element_of(other):
-        return aten(f"{name}.Scalar", value.type, value, other, *rest)
-    overload = name if name.endswith("imum") else f"{name}.Tensor"
-    return aten(overload, value.type, value, converted(other, element_of(value)), *rest)
+    return [along(v, axis, op.operands[0]) if v and shape_of(v) else v for v in floats]
 
 
 def _stored(
@@ -104,10 +99,10 @@ def _stored(
 ) -> ir.Value:
     """Real numbers of steps, rounded, shifted and saturated."""
     steps = aten("round", steps.type, steps)
-    steps = steps if zero_point is None else _combined("add", steps, zero_point, 1)
+    steps = steps if zero_point is None else combined("add", steps, zero_point, 1)
     is_nan = aten("ne.Tensor", like(steps, "i1"), steps, steps)
     if element_of(limits[0]):
-        steps = _combined("minimum", _combined("maximum", steps, limits[0]), limits[1])
+        steps = combined("minimum", combined("maximum", steps, limits[0]), limits[1])
     else:
         steps = aten("clamp", steps.type, steps, *limits)
     steps = aten("where.ScalarSelf", steps.type, is_nan, nan, steps)
@@ -116,5 +111,5 @@ def _stored(
 
 def _real(steps: ir.Value, zero_point: ir.Value | None, scale: ir.Value, element: str) -> ir.Value:
     """The zero point is subtracted in the type of `steps`, and the product has this one."""
-    steps = steps if zero_point is None else _combined("sub", steps, zero_point, 1)
-    return _combined("mul", converted(steps, element), scale)
+    steps = steps if zero_point is None else combined("sub", steps, zero_point, 1)
+    return combined("mul", converted(steps, element), scale)

@@ -7,6 +7,7 @@ from ..onnx_loops import lower_loops
 from . import conversions, indices, narrow_types, quantization, shapes, wrong_folds
 from .deformations import lower_deformable_convolutions
 from .global_pools import recognize_global_pools
+from .group_norms import expand_group_norms
 from .math_functions import mend_math_functions
 from .nan_bounds import keep_nan_in_bounds
 from .unsigned import widen_unsigned
@@ -36,6 +37,7 @@ LEGALIZATIONS: dict[Moment, tuple[ModulePass, ...]] = {
         conversions.lower_integer_casts,
         conversions.lower_newer_ops,
         shapes.drop_empty_results,
+        expand_group_norms,
         quantization.expand_quantize,
         quantization.expand_dequantize,
         widen_unsigned,

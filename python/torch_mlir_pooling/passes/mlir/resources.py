@@ -45,11 +45,13 @@ def elements_of(attribute: ir.Attribute, dtype: str) -> NDArray[Any] | None:
         return np.frombuffer(resource_bytes(attribute), dtype)
     if not isinstance(attribute, ir.DenseElementsAttr):
         return None
-    # The bindings have no buffer of bf16.
+    if dtype != "bfloat16":
+        return np.array(attribute)
+    # Of bf16, the bindings can read only a splat.
     return (
-        np.array(list(ir.DenseFPElementsAttr(attribute)), dtype)
-        if dtype == "bfloat16"
-        else np.array(attribute)
+        np.full(attribute.type.shape, attribute.get_splat_value().value)
+        if attribute.is_splat
+        else None
     )
 
 

@@ -19,7 +19,7 @@ from .torch_dialect import (
     value_tensor_parts,
     value_tensor_type,
 )
-from .torch_values import constant, name_of, producer
+from .torch_values import name_of, producer
 from .traversal import find_ops
 
 FLOATS = ("f16", "bf16", "f32", "f64")
@@ -85,13 +85,6 @@ def like(value: ir.Value, element: str) -> ir.Type:
 def entries(value: ir.Value) -> list[ir.Value] | None:
     op = producer(value)
     return list(op.operands) if op is not None and op.name == "torch.prim.ListConstruct" else None
-
-
-def integers(value: ir.Value) -> list[int] | None:
-    """The entries of a list of constant integers."""
-    found = entries(value)
-    numbers = [constant(entry) for entry in found or ()]
-    return None if found is None or None in numbers else numbers
 
 
 def operand(given: Any) -> ir.Value:
@@ -196,3 +189,18 @@ def torch_integers(sizes: Sequence[Size]) -> list[ir.Value]:
 def item(scalar: ir.Value) -> ir.Value:
     """The integer that a tensor holds."""
     return aten("item", ir.Type.parse("!torch.int"), scalar)
+
+
+def along(vector: ir.Value, axis: int, operand: ir.Value) -> ir.Value:
+    """A parameter for each channel, shaped to broadcast along this axis of the operand."""
+    sizes = shape_of(operand)
+    shape = [shape_of(vector)[0], *[1] * (len(sizes) - 1 - axis % len(sizes))]
+    wanted = [-1 if size is None else size for size in shape]
+    return aten("view", value_tensor_type(shape, element_of(vector)), vector, wanted)
+
+
+def combined(name: str, value: ir.Value, other: ir.Value, *rest: int) -> ir.Value:
+    if not element_of(other):
+        return aten(f"{name}.Scalar", value.type, value, other, *rest)
+    overload = name if name.endswith("imum") else f"{name}.Tensor"
+    return aten(overload, value.type, value, converted(other, element_of(value)), *rest)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from torch_mlir import ir
 
+from ...emitters.linalg.tensors import row_major
 from ...errors import UnsupportedPoolingError
 from ...ops.elements import Element
 from ...ops.frontends import aten, quantization
@@ -42,7 +43,7 @@ def read_aten(op: ir.Operation, indices: bool) -> Group[Pooling]:
     if "backward" in name:
         # A gradient takes only the shape of its second operand, but that keeps a permute alive.
         operands += (in_order(op.operands[1]),)
-    results = ordered_results(op, match.pooling, tuple(range(len(match.pooling.result_shape))))
+    results = ordered_results(op, match.pooling, row_major(match.pooling.result_shape))
     group = Group(op, match.pooling, match.rules, operands, operands, results)
     return _on_stored_integers(group, stored) if stored else group
 

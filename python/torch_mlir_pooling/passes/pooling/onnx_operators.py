@@ -5,7 +5,7 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ...emitters.linalg.tensors import Order, logical
+from ...emitters.linalg.tensors import Order, logical, row_major
 from ...errors import UnsupportedPoolingError
 from ...ops.frontends import onnx
 from ...ops.frontends.call import Opaque, TensorSpec
@@ -56,7 +56,7 @@ def read_onnx(op: ir.Operation, indices: bool) -> Group[Pooling]:
     inputs = onnx_inputs(op)
     order: Order = ()
     if inputs and isinstance(source := inputs[0], TensorSpec):
-        order = tuple(range(len(source.shape)))
+        order = row_major(source.shape)
         if attributes.get("channels_last") and len(order) > 2:
             order = (0, *order[2:], 1)
         inputs[0] = replace(source, shape=tuple(logical(source.shape, order)))

@@ -12,12 +12,10 @@ from typing import Any, NamedTuple, cast
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, tensor
 
-from ...emitters import arithmetic
 from ...emitters.control import State
 from ...emitters.indexing import index, truth
-from ...emitters.linalg.generic import Input, Iteration, generic
-from ...emitters.linalg.tensors import Tensor
-from ...ops.elements import Element
+from ...emitters.linalg.generic import Input, Iteration, generic, reduced
+from ...emitters.linalg.tensors import Tensor, row_major
 from ...ops.sizes import Condition, Size, all_of, any_of, equal, provably, select, symbol
 from ..mlir.diagnostics import text_of
 from ..mlir.torch_values import producer
@@ -201,11 +199,11 @@ class Guard:
             for n in range(len(self._extents))
         ]
         narrowing = ir.AffineMap.get(len(loops), 0, kept)
-        shape, order = tuple(self._extents[loop] for loop in loops), tuple(range(len(loops)))
+        shape, order = tuple(self._extents[loop] for loop in loops), row_major(loops)
 
         def reading(number: int, access: ir.AffineMap) -> Input:
             operand, places = self._op.operands[number], access.results
-            rank = tuple(range(len(places)))
+            rank = row_major(places)
             return Input(
                 Tensor(operand, (), rank), lambda *_: [p.compose(narrowing) for p in places]
             )
@@ -224,12 +222,7 @@ class Guard:
 
         inputs = list(map(reading, numbers, maps))
         (mask,) = generic(inputs, [Tensor.empty(shape, order, fails.type)], body)
-        (faults,) = generic(
-            [Input(mask, lambda _, everywhere: everywhere)],
-            [Tensor.filled((), (), arithmetic.constant(0, Element.I32))],
-            lambda at: [arith.maxsi(at.outputs[0], arith.extui(at.outputs[0].type, at.inputs[0]))],
-            reductions=len(loops),
-        )
+        faults = reduced(mask, lambda count, bit: arith.maxsi(count, arith.extui(count.type, bit)))
         self.checks.append(LoopCheck(faults.value, self._is_idle, complaint))
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from ...errors import InputError
 from ...ops.elements import Element
 from ...ops.pooling import Max, Scatter
 from ...ops.sizes import provably
@@ -31,11 +30,6 @@ _IN_ORDER: tuple[type[KernelPlan], ...] = (
     ScalarPlan,
 )
 KERNELS = {kernel.name: kernel for kernel in _IN_ORDER}
-
-
-def check_strategy(strategy: str | None) -> None:
-    if strategy not in (None, *KERNELS):
-        raise InputError(f"strategy is {strategy!r}, but must be one of {', '.join(KERNELS)}")
 
 
 def plan_kernel(problem: Problem, tuning: KernelTuning, forced: str | None = None) -> KernelPlan:

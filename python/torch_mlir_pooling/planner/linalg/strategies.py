@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ...errors import InputError
 from ...ops.pooling import Numbering, Pooling, Scatter, most_taps
 from ...ops.sizes import product, provably
 from ..targets.target import Target
@@ -11,8 +10,6 @@ from .global_windows import global_stages
 from .long_windows import factors
 from .preferences import preferences
 from .stages import Form, LinalgPlan, Request, Search, Stages
-
-__all__ = ["STRATEGIES", "LinalgPlan", "check_strategy", "plan"]
 
 
 def _window(request: Request) -> Stages | None:
@@ -91,11 +88,6 @@ STRATEGIES: dict[str, Callable[[Request], Stages | None]] = {
     "factored": _factored,
     "loops": _loops,
 }
-
-
-def check_strategy(strategy: str | None) -> None:
-    if strategy is not None and strategy not in list(STRATEGIES):
-        raise InputError(f"strategy is {strategy!r}, but must be one of {', '.join(STRATEGIES)}")
 
 
 def plan(pooling: Pooling, forced: str | None, target: Target, order: Sequence[int]) -> LinalgPlan:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ...errors import InputError
 from . import linalg_tuning
+from .attention_tuning import AttentionTuning
 from .convolution_tuning import ConvolutionTuning
 from .gpu_tuning import GpuTuning
 from .kernel_tuning import KernelTuning
@@ -23,6 +24,7 @@ class Target:
     processor: Processor | None = None
     is_iree: bool = False
     convolution: ConvolutionTuning = field(default_factory=ConvolutionTuning)
+    attention: AttentionTuning = field(default_factory=AttentionTuning)
     # For a GPU that runs our kernels.
     grid: GpuTuning | None = None
 

@@ -15,15 +15,14 @@ from ..transcription import Body
 
 # The passes know these by name, or torch-mlir has them right in a faster or more accurate form.
 _KEPT = frozenset(
-    """Clip Gelu Gemm GreaterOrEqual HardSigmoid HardSwish LayerNormalization LeakyRelu
-    LessOrEqual LogSoftmax PRelu Range Relu Softmax""".split()  # noqa: SIM905
+    """Clip Gelu Gemm GreaterOrEqual GroupNormalization HardSigmoid HardSwish LayerNormalization
+    LeakyRelu LessOrEqual LogSoftmax PRelu Range Relu Softmax""".split()  # noqa: SIM905
 )
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 # Each becomes several ops, by its body or by a rule, and half types would overflow between those.
 _SUMMING = frozenset(
-    """GroupNormalization GRU InstanceNormalization LpNormalization LRN LSTM RNN
-    MeanVarianceNormalization ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare
-    """.split()  # noqa: SIM905
+    """GRU LpNormalization LRN LSTM MeanVarianceNormalization ReduceL1 ReduceL2 ReduceLogSum
+    ReduceLogSumExp ReduceSumSquare RNN""".split()  # noqa: SIM905
 )
 
 

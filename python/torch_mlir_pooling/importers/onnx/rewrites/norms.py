@@ -1,4 +1,4 @@
-"""Normalizations. torch-mlir takes a dynamic size for -1 in them."""
+"""Normalizations that torch-mlir lacks, or in which it takes a dynamic size for -1."""
 
 import numpy as np
 
@@ -7,45 +7,15 @@ from ..expansion import Expansion, Rule, Tensor
 _SCALE_PER_CHANNEL = 21
 
 
-def _instance_normalization(new: Expansion) -> Tensor:
-    return _normalized(new, new.input(1), new.input(2))
-
-
-def _group_normalization(new: Expansion) -> Tensor:
-    """ONNX's own body subtracts two large means, which loses the variance."""
+def _group_normalization(new: Expansion) -> Tensor | None:
+    """The passes take a scale and a bias for each channel, but older opsets have them by group."""
     x, groups = new.input(0), new.attributes["num_groups"]
     if groups < 1 or (isinstance(x.shape[1], int) and x.shape[1] % groups):
         new.refuse(f"num_groups is {groups}, which does not divide {x.shape[1]} channels")
-    scale, bias = new.input(1), new.input(2)
-    if new.scope.opset < _SCALE_PER_CHANNEL:
-        group_of = x.size(1).positions() / (x.size(1) / groups)
-        scale, bias = scale.take(group_of, 0), bias.take(group_of, 0)
-    return _normalized(new, scale, bias, groups)
-
-
-def _normalized(new: Expansion, scale: Tensor, bias: Tensor, groups: int | None = None) -> Tensor:
-    """In the form in which the passes know a norm."""
-    given, rank = new.input(0), new.input(0).rank
-
-    def mean(x: Tensor) -> Tensor:
-        # Rows first, since one long sum over a volume loses digits.
-        for axes in filter(None, (range(2, rank)[-1:], range(2, rank - 1))):
-            x = x.reduce("ReduceMean", axes)
-        if groups is None:
-            return x
-        members = given.shape[1] // groups if isinstance(given.shape[1], int) else -1
-        grouped = x.then("Reshape", np.array([0, groups, members]))
-        shared = grouped.reduce("ReduceMean", [2]).then("Expand", grouped.then("Shape"))
-        return shared.then("Reshape", x.then("Shape"))
-
-    centred = given - mean(given)
-    variance = mean(centred * centred) + new.attributes.get("epsilon", 1e-5)
-    result: Tensor = centred / variance.then("Sqrt")
-    # An exporter's group norm has ones and zeros here, and its own vectors after a reshape.
-    for op, vector, neutral in (("Mul", scale, 1), ("Add", bias, 0)):
-        if vector.contents is None or (vector.contents != neutral).any():
-            result = result.then(op, vector.along(1, rank))
-    return result
+    if new.scope.opset >= _SCALE_PER_CHANNEL:
+        return None
+    group_of = x.size(1).positions() / (x.size(1) / groups)
+    return new.respelled(x, new.input(1).take(group_of, 0), new.input(2).take(group_of, 0))
 
 
 def _local_response(new: Expansion) -> Tensor:
@@ -76,7 +46,6 @@ def _lp_normalization(new: Expansion) -> Tensor:
 
 RULES: dict[str, Rule] = {
     "GroupNormalization": _group_normalization,
-    "InstanceNormalization": _instance_normalization,
     "LpNormalization": _lp_normalization,
     "LRN": _local_response,
 }
