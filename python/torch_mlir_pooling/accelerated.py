@@ -64,10 +64,8 @@ def accelerate(model: _Model) -> _Model:
 
 
 def _is_accelerated(module: torch.nn.Module) -> bool:
-    return getattr(vars(module).get("forward"), "func", None) in (
-        pooling_forward,
-        unpooling_forward,
-    )
+    function = getattr(vars(module).get("forward"), "func", None)
+    return function in (pooling_forward, unpooling_forward)
 
 
 # A saved model refers to these two by name, so their names and parameters must stay as they are.

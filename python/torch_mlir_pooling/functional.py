@@ -190,9 +190,8 @@ def _lp_pool(
     if math.isinf(norm_type):
         # The norm of order minus infinity is the least magnitude.
         sign = 1 if norm_type > 0 else -1
-        extreme: Tensor = _max_pool(
-            False, rank, sign * input.abs(), kernel_size, stride, 0, 1, ceil_mode
-        )
+        window = kernel_size, stride, 0, 1, ceil_mode
+        extreme: Tensor = _max_pool(False, rank, sign * input.abs(), *window)
         return sign * extreme
     average = _avg_pool1d if rank == 1 else _avg_pool
     mean = average(rank, input.pow(norm_type), kernel_size, stride, 0, ceil_mode)

@@ -99,12 +99,8 @@ def stateless_fx_import(
     options = verbose, enable_ir_printing, backend_legal_ops, allow_non_finites
     lowering = _Lowering(OutputType.get(output_type), as_target(pooling_target), *options)
     with importing(fx_importer, hooks) as importer:
-        module = torch_mlir.fx.stateless_fx_import(
-            gm,
-            fx_importer=importer,
-            model_name=model_name,
-            enable_graph_printing=enable_graph_printing,
-        )
+        named = {"model_name": model_name, "enable_graph_printing": enable_graph_printing}
+        module = torch_mlir.fx.stateless_fx_import(gm, fx_importer=importer, **named)
     return lowering.apply(module)
 
 

@@ -101,9 +101,8 @@ class Report:
 
     def __repr__(self) -> str:
         pools = list(map(_line, self.entries)) or ["no pooling ops"]
-        return "\n".join(
-            [*pools, *map(_line, self.convolutions + self.others), self.verification]
-        ).rstrip()
+        others = map(_line, self.convolutions + self.others)
+        return "\n".join([*pools, *others, self.verification]).rstrip()
 
 
 def _line(entry: Entry) -> str:

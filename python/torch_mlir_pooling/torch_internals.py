@@ -107,11 +107,8 @@ def is_ordinary_or_lazy(tensor: torch.Tensor) -> bool:
 
 def is_thread_ordinary() -> bool:
     """Whether no mode, tracer, transform or autocast stands between a call and its kernel."""
-    return not (
-        _keys_of_thread().raw_repr() & _UNUSUAL_IN_THREAD
-        or _any_autocast()
-        or forward_ad._current_level >= 0
-    )
+    is_intercepted = _keys_of_thread().raw_repr() & _UNUSUAL_IN_THREAD
+    return not (is_intercepted or _any_autocast() or forward_ad._current_level >= 0)
 
 
 def is_held_only_by_python(storage: torch.UntypedStorage) -> bool:
@@ -121,9 +118,8 @@ def is_held_only_by_python(storage: torch.UntypedStorage) -> bool:
 
 def is_tracing() -> bool:
     """Whether ops are being recorded or faked, as by `make_fx` or `torch.jit.trace`."""
-    return _jit_tracer() is not None or any(
-        _tracing_mode(mode) is not None for mode in _TRACING_MODES
-    )
+    modes = map(_tracing_mode, _TRACING_MODES)
+    return _jit_tracer() is not None or any(mode is not None for mode in modes)
 
 
 def is_under_vmap() -> bool:

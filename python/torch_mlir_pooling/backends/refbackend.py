@@ -179,8 +179,7 @@ def _from_c(result: Any, dtype: np.dtype[Any] | None) -> Operand:
         return np.empty(sizes, dtype)
     # A slice comes back as a view of a larger buffer, which is freed when the call ends.
     span = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
-    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(
-        address + offset * dtype.itemsize
-    )
+    start = address + offset * dtype.itemsize
+    memory = (ctypes.c_char * (span * dtype.itemsize)).from_address(start)
     steps = [stride * dtype.itemsize for stride in strides]
     return np.ndarray(sizes, dtype, memoryview(memory), strides=steps).copy()

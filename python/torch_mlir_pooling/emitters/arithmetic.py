@@ -23,11 +23,8 @@ def type_of(element: Element, lanes: int | None = None) -> ir.Type:
     """
     if lanes is not None and element is Element.BF16:
         element = Element.I16
-    scalar = (
-        _FLOAT_TYPES[element].get()
-        if element.is_float
-        else ir.IntegerType.get_signless(element.bits)
-    )
+    floating = _FLOAT_TYPES.get(element)
+    scalar = floating.get() if floating else ir.IntegerType.get_signless(element.bits)
     return scalar if lanes is None else ir.VectorType.get([lanes], scalar)
 
 

@@ -96,9 +96,7 @@ def _quantized(real: ir.Value, stored: Quantized) -> ir.Value:
         scaled = arith.mulf(real, number(float(np.float32(1 / stored.scale))))
     else:
         scaled = arith.divf(real, number(stored.scale))
-    lowest, highest = (
-        number(limit - stored.zero_point) for limit in (stored.lowest, stored.highest)
-    )
+    lowest, highest = (number(end - stored.zero_point) for end in (stored.lowest, stored.highest))
     scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OGT, scaled, lowest), scaled, lowest)
     scaled = arith.select(arith.cmpf(arith.CmpFPredicate.OLT, scaled, highest), scaled, highest)
     whole = arith.addf(math_ops.roundeven(scaled), number(stored.zero_point))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .elements import Element
-from .epilogue import Epilogue, element_after
+from .epilogue import Epilogue, element_after, elements_read
 from .sizes import Shape, Size
 
 
@@ -40,6 +40,12 @@ class Pointwise:
     @property
     def source_shape(self) -> Shape:
         return (self.batch, self.parts[0].channels, *self.lengths)
+
+    @property
+    def operand_elements(self) -> tuple[Element, ...]:
+        """Of the parts, of what the epilogue reads, and of any table of rows."""
+        parts = tuple(part.element for part in self.parts)
+        return parts + elements_read(self.epilogue) + (Element.I32,) * self.gathers
 
     @property
     def source_element(self) -> Element:

@@ -141,11 +141,7 @@ class Pooling:
     @property
     def average(self) -> Average | None:
         """The average that this pooling is, or is the gradient of."""
-        operation = (
-            self.operation.average
-            if isinstance(self.operation, AverageGradient)
-            else self.operation
-        )
+        operation = getattr(self.operation, "average", self.operation)
         return operation if isinstance(operation, Average) else None
 
     @property

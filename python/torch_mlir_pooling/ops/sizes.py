@@ -260,3 +260,13 @@ def symbols_in(tree: Any) -> list[Any]:
 
 def is_constant(tree: Any) -> bool:
     return not symbols_in(tree)
+
+
+def times(left: Iterable[Size], right: Iterable[Size]) -> Shape:
+    """Entry by entry."""
+    return tuple(map(operator.mul, left, right))
+
+
+def held(place: Size, length: Size) -> Size:
+    """The nearest place on an axis of this length."""
+    return minimum(maximum(place, 0), length - 1)

@@ -111,9 +111,7 @@ def _replace(
 
 def _in_a_buffer_of_hidden_size(value: ir.Value) -> ir.Value:
     source = Tensor.of(_isolated(value))
-    hidden = (
-        size if isinstance(size, int) else symbol(_hidden(index(size))) for size in source.shape
-    )
+    hidden = (n if isinstance(n, int) else symbol(_hidden(index(n))) for n in source.shape)
     empty = replace(source, shape=tuple(hidden)).blank()
     return empty.with_part((0,) * len(source.shape), source).value
 

@@ -6,6 +6,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import tensor, torch
 
 from ..emitters.arithmetic import convert, type_of
+from ..emitters.checks import check_rules
 from ..emitters.indexing import as_size, index
 from ..emitters.linalg.generic import laid_out
 from ..emitters.linalg.tensors import (
@@ -55,6 +56,12 @@ class Bridge:
                 self._sizes[handle] = self._emit_size(handle)
         return substitute(tree, self._sizes)
 
+    def checked(self, tree: T) -> T:
+        """In terms of emitted sizes, once the compiled code has checked the group's rules."""
+        tree, rules = self.emit_sizes((tree, tuple(self._group.rules.deferred)))
+        check_rules(rules, message_start(self._group.op))
+        return tree
+
     def operand(self, ordered: OrderedTensor, shape: Shape | None) -> Tensor:
         """The operand as a tensor of this logical shape, or else of its own."""
         if shape is None:
@@ -83,9 +90,8 @@ class Bridge:
                 builtin, order = self._twin(read.tensor)
                 return symbol(tensor.dim(builtin, index(order.index(read.position))))
             case Item(value, position):
-                item = tensor.extract(
-                    self._builtin(value), [index(position) for _ in _shape(value)]
-                )
+                place = [index(position) for _ in _shape(value)]
+                item = tensor.extract(self._builtin(value), place)
                 return as_size(convert(item, _element(value), Element.I64))
             case Integer(value):
                 return as_size(to_i64(value))

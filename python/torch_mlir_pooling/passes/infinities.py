@@ -28,6 +28,5 @@ def replace_infinities(module: ir.Module) -> None:
             if isinstance(scalar, ir.FloatAttr) and math.isinf(scalar.value):
                 largest = math.copysign(_LARGEST[str(scalar.type)], scalar.value)
                 finite = ir.FloatAttr.get(scalar.type, largest, op.location)
-                op.attributes["value"] = (
-                    ir.DenseElementsAttr.get_splat(value.type, finite) if is_splat else finite
-                )
+                finite = ir.DenseElementsAttr.get_splat(value.type, finite) if is_splat else finite
+                op.attributes["value"] = finite

@@ -59,9 +59,7 @@ def _as_while(loop: ir.Operation) -> list[ir.Value] | None:
     outputs = list(end.operands)[skipped // 2 :]
     # What a loop carries takes each of these four forms.
     forms = list(zip(firsts, arguments[state], outputs, results, strict=False))
-    is_typed = all(
-        is_value_tensor(value.type) for value in (*firsts, *arguments, *outputs, *results)
-    )
+    is_typed = all(is_value_tensor(v.type) for v in (*firsts, *arguments, *outputs, *results))
     is_forward = not any(any(each) for name, each in given.items() if name.startswith("scan_"))
     if not (is_typed and is_forward) or any(len({len(shape_of(v)) for v in f}) > 1 for f in forms):
         return None
@@ -69,9 +67,8 @@ def _as_while(loop: ir.Operation) -> list[ir.Value] | None:
     empties = [_no_rows(item) for item in outputs[len(kinds) :]]
 
     def step(count: ir.Value, goes: ir.Value, *carried: ir.Value) -> list[ir.Value]:
-        counters = zip(
-            arguments[:skipped], (as_element(symbol(count), Element.I64), goes), strict=False
-        )
+        number = as_element(symbol(count), Element.I64)
+        counters = zip(arguments[:skipped], (number, goes), strict=False)
         inputs = [
             *(tensor.from_elements(builtin_type(old), [scalar]) for old, scalar in counters),
             *carried[: len(kinds)],

@@ -22,9 +22,8 @@ def own_copy(source: Tensor, holds: ir.Value) -> ir.Value:
     """A copy that hangs on a hidden truth is neither dropped nor shared."""
     kind = source.value.type.element_type
     zero = arith.constant(kind, 0.0 if isinstance(kind, ir.FloatType) else 0)
-    (copy,) = generic(
-        [Input(source)], [source.blank()], lambda at: [arith.select(holds, *at.inputs, zero)]
-    )
+    inputs, outputs = [Input(source)], [source.blank()]
+    (copy,) = generic(inputs, outputs, lambda at: [arith.select(holds, *at.inputs, zero)])
     return copy.value
 
 
@@ -44,11 +43,8 @@ def spell_portably(module: ir.Module) -> None:
             shape = tuple(size if isinstance(size, int) else next(given) for size in whole.shape)
             return [whole.sliced((0,) * len(shape), shape).value]
         if not isinstance(value.type, ir.RankedTensorType):
-            return [
-                arith.addi(
-                    value, zero if value.type == zero.type else arith.index_cast(value.type, zero)
-                )
-            ]
+            zero = zero if value.type == zero.type else arith.index_cast(value.type, zero)
+            return [arith.addi(value, zero)]
         if isinstance(value.type.element_type, ir.ComplexType):
             return [value]
         return [own_copy(Tensor.of(value), truth(equal(symbol(zero), 0)))]

@@ -67,9 +67,8 @@ def _ranking(op: ir.Operation, count: Any, axis: Any, descending: Any) -> Group[
     operands = (OrderedTensor(op.operands[0], order),)
     # ONNX has no type for a result that a node leaves out.
     typed = itertools.takewhile(lambda result: declared(result)[1], op.results)
-    return Group(
-        op, ranking, rules, operands, operands, tuple(OrderedTensor(r, order) for r in typed)
-    )
+    results = tuple(OrderedTensor(result, order) for result in typed)
+    return Group(op, ranking, rules, operands, operands, results)
 
 
 def _top_of_onnx(op: ir.Operation) -> Group[Ranking] | None:
@@ -100,9 +99,8 @@ def _suppression_of_torchvision(op: ir.Operation) -> Group[Suppression]:
         raise UnsupportedPoolingError("iou_threshold is not known at compile time")
     # torchvision compares with the limit as a double, and the next float below it does the same.
     rounded = np.array([limit], str(group.description.element))
-    return replace(
-        group, tables={0: np.nextafter(rounded, -np.inf) if rounded.item() > limit else rounded}
-    )
+    rounded = np.nextafter(rounded, -np.inf) if rounded.item() > limit else rounded
+    return replace(group, tables={0: rounded})
 
 
 def _suppression_of_onnx(op: ir.Operation) -> Group[Suppression]:
@@ -126,9 +124,8 @@ def _suppression_of_onnx(op: ir.Operation) -> Group[Suppression]:
     if (known := only_element(limit) if limit else 0) is None:
         return replace(group, tensors={0: in_order(limit), **tensors})
     group.rules.require(0 <= known <= 1, f"{_OVERLAP_RANGE}, but is {known}")
-    return replace(
-        group, tables={0: np.array([known], str(group.description.element))}, tensors=tensors
-    )
+    tables = {0: np.array([known], str(group.description.element))}
+    return replace(group, tables=tables, tensors=tensors)
 
 
 def _nonzeros(order: Order, op: ir.Operation) -> Group[NonZeros]:
@@ -152,7 +149,7 @@ SELECTIONS: dict[str, Callable[[ir.Operation], Group[Any] | None]] = {
 
 
 def emit_selection_group(site: Site[Any]) -> Results:
-    selection = site.checked(site.group.description)
+    selection = site.bridge.checked(site.group.description)
     plan = plan_selection(selection, site.job.target)
     how = (plan.strategy, plan.reason) if plan else ("merge-sort", "the target takes only linalg")
     site.job.others.append(site.entry(*how))
@@ -175,8 +172,6 @@ def _limits(site: Site[Suppression]) -> list[Tensor]:
     if 0 in group.tensors:
         limit = limits[0].at((0,) * len(limits[0].shape))
         zero, one = (arithmetic.constant(end, group.description.element) for end in (0, 1))
-        holds = (
-            arith.cmpf(arith.CmpFPredicate.OLE, *pair) for pair in ((zero, limit), (limit, one))
-        )
+        holds = map(partial(arith.cmpf, arith.CmpFPredicate.OLE), (zero, limit), (limit, one))
         cf.assert_(arith.andi(*holds), message_start(group.op) + _OVERLAP_RANGE)
     return [limits[number] for number in sorted(limits)]

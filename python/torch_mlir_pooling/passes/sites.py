@@ -21,7 +21,6 @@ from .mlir.diagnostics import location_text
 from .mlir.torch_values import name_of
 
 Description = TypeVar("Description")
-T = TypeVar("T")
 Results: TypeAlias = list[tuple[Tensor, Element]]
 
 
@@ -30,12 +29,6 @@ class Site(Generic[Description]):
     job: Job
     group: Group[Description]
     bridge: Bridge
-
-    def checked(self, description: T) -> T:
-        """In terms of emitted sizes, once the compiled code has checked the group's rules."""
-        description, rules = self.bridge.emit_sizes((description, tuple(self.group.rules.deferred)))
-        check_rules(rules, message_start(self.group.op))
-        return description
 
     @property
     def result_order(self) -> Order:
@@ -50,9 +43,8 @@ class Site(Generic[Description]):
             if operand.number in group.tables:
                 tensors.append(Tensor.constant(group.tables[operand.number]))
                 continue
-            sizes = (
-                shape if operand.spread is Spread.ELEMENTS else (*shape[:2], *[1] * len(shape[2:]))
-            )
+            by_plane = (*shape[:2], *[1] * len(shape[2:]))
+            sizes = shape if operand.spread is Spread.ELEMENTS else by_plane
             tensor = self.bridge.operand(group.tensors[operand.number], sizes)
             tensors.append(laid_out(tensor, channels_last(len(shape))))
         return tensors

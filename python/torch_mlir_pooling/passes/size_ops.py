@@ -38,9 +38,8 @@ def _sizes(op: ir.Operation) -> list[ir.Value]:
             stack[-2:] = [_OPERATORS[word](*stack[-2:])]
         else:
             number, _, axis = word.partition(".")
-            stack.append(
-                symbol(Dimension(op.operands[int(number)], int(axis))) if axis else int(word)
-            )
+            size = symbol(Dimension(op.operands[int(number)], int(axis))) if axis else int(word)
+            stack.append(size)
     if not shape_of(op.result):
         return [torch.prim_NumToTensor_Scalar(op.result.type, *torch_integers(stack))]
     return [aten("tensor", op.result.type, torch_integers(stack), None, None, False)]

@@ -54,9 +54,8 @@ class ConvertTorchPoolingToLinalg:
 
     def run(self, root: ir.Operation, complain: Complain) -> PoolingError | None:
         """Returns the error, if there is one. The IR is then untouched."""
-        job = Job(
-            root, as_target(self.target), self.strategy, Scope.POOLS, self.strict, complain=complain
-        )
+        target = as_target(self.target)
+        job = Job(root, target, self.strategy, Scope.POOLS, self.strict, complain=complain)
         try:
             run_our_passes(job)
         except (InvalidPoolingError, UnsupportedPoolingError) as error:
@@ -95,12 +94,8 @@ def decompose_conv3d(
     For IREE's two targets, convolutions of every rank become kernels. One that the pass does not
     take stays as it is, with a remark.
     """
-    job = Job(
-        _root_of(module),
-        as_target(target),
-        scope=Scope.CONVOLUTIONS,
-        complain=lambda remark, _: on_remark(remark),
-    )
+    root, scope = _root_of(module), Scope.CONVOLUTIONS
+    job = Job(root, as_target(target), scope=scope, complain=lambda remark, _: on_remark(remark))
     run_our_passes(job)
     return sum(entry.strategy is not None for entry in job.convolutions)
 

@@ -5,7 +5,6 @@ differs from the tensor's size. That needs a barrier, which the IR for any other
 """
 
 import itertools
-import operator
 from dataclasses import replace
 
 from torch_mlir import ir
@@ -14,7 +13,7 @@ from torch_mlir.dialects import cf, scf
 from ..emitters.indexing import as_size, truth
 from ..emitters.linalg.generic import generic
 from ..emitters.linalg.tensors import Order, Tensor, cast, physical, tensor_type
-from ..ops.sizes import all_of, any_of, equal, select
+from ..ops.sizes import all_of, any_of, equal, select, times
 from ..planner.targets.target import Target
 from .groups import in_order
 from .job import Job
@@ -52,9 +51,7 @@ def stretched(
     def copy() -> ir.Value:
         strides = [select(equal(*pair), 1, 0) for pair in pairs]
         empty = replace(source, shape=tuple(targets)).blank()
-        (made,) = generic(
-            [], [empty], lambda at: [source.at(list(map(operator.mul, at.point, strides)))]
-        )
+        (made,) = generic([], [empty], lambda at: [source.at(times(at.point, strides))])
         return cast(made.value, result_type)
 
     result_type = tensor_type(physical(shape_of(op.result), order), value.type.element_type)

@@ -131,9 +131,8 @@ def dispatch_for(kernel: Kernel, target: Target) -> DispatchPlan:
     tuning = target.kernels
     assert tuning
     plan = dispatch_of(*_numbered(kernel), tuning)
-    is_short = all_of(
-        kernel.useful_shares <= tuning.short_shares, plan.scratch_bytes <= tuning.typical_scratch
-    )
+    is_small = plan.scratch_bytes <= tuning.typical_scratch
+    is_short = all_of(kernel.useful_shares <= tuning.short_shares, is_small)
     return replace(plan, per_worker=1) if provably(is_short) and plan.per_worker else plan
 
 

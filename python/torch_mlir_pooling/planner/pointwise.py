@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from ..ops.elements import Element
-from ..ops.epilogue import elements_read
 from ..ops.pointwise import Pointwise
 from ..ops.sizes import Size, maximum, product
 from .dispatch import Kernel
@@ -34,13 +33,7 @@ class PointwisePlan(Kernel):
 
     @property
     def operands(self) -> tuple[Element, ...]:
-        """The parts, what the epilogue reads, and any table of rows."""
-        table = (Element.I32,) * self.pointwise.gathers
-        return (
-            *(part.element for part in self.pointwise.parts),
-            *elements_read(self.pointwise.epilogue),
-            *table,
-        )
+        return self.pointwise.operand_elements
 
     @property
     def results(self) -> tuple[Element, ...]:

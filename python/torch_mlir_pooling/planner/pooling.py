@@ -15,10 +15,11 @@ from .gpu.choice import GPU_KERNELS, grid_drawback, grid_obstacle, plan_grid
 from .kernels.choice import KERNELS, plan_kernel
 from .kernels.problem import canonical
 from .linalg import strategies
+from .linalg.stages import LinalgPlan
 from .targets.target import Target
 
 # Each kind has a `strategy` and a `reason`, for the report.
-LoweringPlan: TypeAlias = strategies.LinalgPlan | DispatchPlan
+LoweringPlan: TypeAlias = LinalgPlan | DispatchPlan
 
 
 def strategy_names(target: Target) -> list[str]:
@@ -26,11 +27,8 @@ def strategy_names(target: Target) -> list[str]:
     if not target.has_kernels:
         return [*strategies.STRATEGIES]
     if target.grid:
-        return [
-            *strategies.STRATEGIES,
-            *GPU_KERNELS,
-            *(p.name for p in PLANS if issubclass(p, GridKernel)),
-        ]
+        convolutions = (plan.name for plan in PLANS if issubclass(plan, GridKernel))
+        return [*strategies.STRATEGIES, *GPU_KERNELS, *convolutions]
     return [*strategies.STRATEGIES, *KERNELS, *CONVOLUTION_STRATEGIES]
 
 

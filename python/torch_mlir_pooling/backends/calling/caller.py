@@ -106,9 +106,7 @@ class Caller:
         slots = [*self.signature.inputs, *self.signature.state]
         check_writable(slots, values)
         inputs = list(zip(slots, values, strict=True))
-        operands = [
-            to_operand(value, self._device) for slot, value in inputs if slot.kind != "constant"
-        ]
+        operands = [to_operand(v, self._device) for slot, v in inputs if slot.kind != "constant"]
         results = iter(self._execute(values, operands))
         device = next((value.device for value in values if is_tensor(value)), None)
         outputs = []

@@ -76,9 +76,7 @@ class Signature:
         """Whether it only maps tensors to new ones, and checks only their types and shapes."""
         slots = [*self.inputs, *self.outputs]
         is_flat = all(parameter.tree is None for parameter in self.parameters)
-        are_plain = all(
-            s.kind == "tensor" and not s.is_written and s.same_as is None for s in slots
-        )
+        are_plain = all((s.kind, s.is_written, s.same_as) == ("tensor", False, None) for s in slots)
         return is_flat and are_plain and not (self.state or self.layouts)
 
     @functools.cached_property

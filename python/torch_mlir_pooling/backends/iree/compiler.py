@@ -77,10 +77,8 @@ def compile_module(
     """
     machine = machine or Machine()
     refuse_missing_types(module, machine)
-    elements = [
-        str(kind.element_type) if isinstance(kind, ir.ShapedType) else None
-        for kind in entry_function(module).type.inputs
-    ]
+    kinds = entry_function(module).type.inputs
+    elements = [str(k.element_type) if isinstance(k, ir.ShapedType) else None for k in kinds]
     unaligned, entry = unaligned_operands(module), prepare_entry(module, state)
     code, sites = _compile_with_room(module, machine, entry)
     return Program(code, machine.platform, entry, elements, sites=sites, unaligned=unaligned)

@@ -98,9 +98,8 @@ class Machine:
         if self.device == "vulkan":
             return _resolve_vulkan(self.vulkan_target or DEFAULT_VULKAN_TARGET)
         architecture = _architecture_of(self.triple)
-        return _resolve_cpu(
-            architecture, self.cpu or (_BASELINE_CPUS[architecture] if self.triple else _HOST)
-        )
+        default = _BASELINE_CPUS[architecture] if self.triple else _HOST
+        return _resolve_cpu(architecture, self.cpu or default)
 
 
 def _architecture_of(triple: str | None) -> str:
@@ -121,7 +120,10 @@ def _resolve_cpu(architecture: str, cpu: str) -> tuple[Platform, tuple[str, ...]
     is_host = cpu in (_HOST, "native")
     if is_host and architecture != processors.host_architecture():
         raise InputError(f"cpu is {cpu!r}, but this machine's CPU is not {architecture}")
-    flags = (*DEVICES["cpu"].flags, f"--iree-llvmcpu-target-triple={architecture}-linux-gnu")
+    flags: tuple[str, ...] = (
+        *DEVICES["cpu"].flags,
+        f"--iree-llvmcpu-target-triple={architecture}-linux-gnu",
+    )
     answer = _ask_iree(*flags, f"--iree-llvmcpu-target-cpu={_HOST if is_host else cpu}")
     if known := re.search(r"List of accepted CPUs: (.*)", answer):
         raise InputError(
@@ -137,11 +139,9 @@ def _resolve_cpu(architecture: str, cpu: str) -> tuple[Platform, tuple[str, ...]
     if is_host:
         unconfirmed |= checked - processors.host_features()
     switches += [f"-{feature}" for feature in sorted(unconfirmed)]
-    return Platform("cpu", architecture, name, tuple(sorted(checked - unconfirmed))), (
-        *flags,
-        f"--iree-llvmcpu-target-cpu={name}",
-        f"--iree-llvmcpu-target-cpu-features={','.join(switches)}",
-    )
+    cpu_flags = f"--iree-llvmcpu-target-cpu={name}"
+    flags += cpu_flags, f"--iree-llvmcpu-target-cpu-features={','.join(switches)}"
+    return Platform("cpu", architecture, name, tuple(sorted(checked - unconfirmed))), flags
 
 
 @functools.cache

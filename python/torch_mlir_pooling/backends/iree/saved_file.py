@@ -63,9 +63,8 @@ def load(
             head = file.read(_FIRST_MEMBER_AT + len(_FIRST_MEMBER))
             if head[_FIRST_MEMBER_AT:] != _FIRST_MEMBER:
                 raise InputError("it is not a .vmfb file that torch-mlir-pooling saved")
-            program, signature, state = _parse(
-                file if file.seekable() else io.BytesIO(head + file.read())
-            )
+            seekable = file if file.seekable() else io.BytesIO(head + file.read())
+            program, signature, state = _parse(seekable)
         if device not in (None, program.platform.device):
             raise InputError(
                 f'it was compiled for device="{program.platform.device}", but device is {device!r}'
@@ -128,11 +127,8 @@ def _parse(file: io.BufferedIOBase) -> tuple[Program, Signature, list[NDArray[An
             to_array(np.load(io.BytesIO(archive.read(_state_name(number)))), slot.dtype)
             for number, slot in enumerate(signature.state)
         ]
-        entry, elements, unaligned = (
-            module["entry"],
-            module["elements"],
-            module.get("unaligned", ()),
-        )
+        entry, elements = module["entry"], module["elements"]
+        unaligned = module.get("unaligned", ())
         return Program(code, platform, entry, elements, unaligned=unaligned), signature, state
     except InputError:
         raise

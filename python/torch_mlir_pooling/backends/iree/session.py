@@ -22,7 +22,7 @@ from .opening import OpenDevice, open_device, status_text
 
 Code: TypeAlias = NDArray[np.uint8]
 
-_HAL_ELEMENTS = {
+_HAL_TYPES = {
     "i1": "BOOL_8",
     "i8": "INT_8",
     "i16": "INT_16",
@@ -69,9 +69,7 @@ class Session:
 
     def __init__(self, code: Code | Session, entry: Entry, device: OpenDevice) -> None:
         self.device, self._entry = device, entry
-        self._elements = [
-            n and getattr(vm.HalElementType, _HAL_ELEMENTS[n]) for n in entry.elements
-        ]
+        self._elements = [n and getattr(vm.HalElementType, _HAL_TYPES[n]) for n in entry.elements]
         self._instance: Any
         self._module: Any
         if isinstance(code, Session):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..calling.operands import ALIGNMENT
 
+ON_DEVICE = vm.MemoryType.DEVICE_LOCAL, vm.BufferUsage.DEFAULT
 _ON_HOST = vm.MemoryType.HOST_LOCAL | vm.MemoryType.DEVICE_VISIBLE
 _STAGING = vm.BufferUsage.TRANSFER | vm.BufferUsage.MAPPING_SCOPED
 _SHARED = int(vm.MemoryType.DEVICE_LOCAL | vm.MemoryType.HOST_VISIBLE)
@@ -41,17 +42,14 @@ def share(device: Any, array: NDArray[Any], element: Any) -> Any:
     if array.size:
         buffer = device.allocator.import_host_allocation(array, _SHARED, _MAPPABLE)
         return vm.HalBufferView(buffer, array.shape, element)
-    memory, usage = vm.MemoryType.DEVICE_LOCAL, vm.BufferUsage.DEFAULT
-    return device.allocator.allocate_buffer_copy(memory, usage, device, array, element)
+    return device.allocator.allocate_buffer_copy(*ON_DEVICE, device, array, element)
 
 
 def upload(device: Any, array: NDArray[Any], element: Any) -> Any:
     """A view of a copy in the device's own memory."""
     # A GPU reads whole words, and has no empty buffer.
     size = array.nbytes + -array.nbytes % 4 or 4
-    buffer = device.allocator.allocate_buffer(
-        vm.MemoryType.DEVICE_LOCAL, vm.BufferUsage.DEFAULT, size
-    )
+    buffer = device.allocator.allocate_buffer(*ON_DEVICE, size)
     staging = device.allocator.allocate_buffer(_ON_HOST, _STAGING, size)
     mapped(staging, array.nbytes)[:] = array.reshape(-1).view(np.uint8)
     _copy(device, staging, buffer)

@@ -114,9 +114,8 @@ def _threads() -> set[int]:
 
 
 def _workers_among(threads: set[int]) -> list[int]:
-    return sorted(
-        n for n in threads if _text(_PROCESS / f"task/{n}/comm").startswith("iree-worker")
-    )
+    names = {n: _text(_PROCESS / f"task/{n}/comm") for n in threads}
+    return sorted(n for n in threads if names[n].startswith("iree-worker"))
 
 
 def _text(path: Path) -> str:

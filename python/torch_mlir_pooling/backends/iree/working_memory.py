@@ -17,6 +17,7 @@ from ...emitters.indexing import index
 from ...ops.elements import Element
 from ..arrays import entry_function, storage_dtype
 from .session import WORKING_BYTES
+from .transfers import ON_DEVICE
 
 _POOLED_BYTES = 64 << 20
 # Only IREE's compiler knows how much is needed, and pages that are never touched cost nothing.
@@ -36,9 +37,8 @@ def guessed_bytes(module: ir.Module) -> int:
             if not kind.has_static_shape or name.startswith(("scf.", "func.")):
                 return 0
             if not (name.endswith(("_shape", ".empty")) or str(kind.element_type) == "index"):
-                largest = max(
-                    largest, math.prod(kind.shape) * storage_dtype(kind.element_type).itemsize
-                )
+                width = storage_dtype(kind.element_type).itemsize
+                largest = max(largest, math.prod(kind.shape) * width)
     guess = min(_TENSORS_AT_ONCE * largest, _MOST_GUESSED_BYTES)
     return guess if guess > _POOLED_BYTES else 0
 
@@ -97,10 +97,7 @@ def _allocate(symbol: dict[str, ir.Attribute], size: int) -> ir.Operation:
     with ir.InsertionPoint(initializer.regions[0].blocks.append()):
         device = _op("hal.devices.get", "!hal.device", index(0)).result
         allocator = _op("hal.device.allocator", "!hal.allocator", device).result
-        kind = [
-            constant(int(n), Element.I32)
-            for n in (vm.MemoryType.DEVICE_LOCAL, vm.BufferUsage.DEFAULT)
-        ]
+        kind = [constant(int(n), Element.I32) for n in ON_DEVICE]
         any_queue = constant(-1, Element.I64)
         memory = _op("hal.allocator.allocate", _BUFFER, allocator, any_queue, *kind, index(size))
         _op("util.global.store", "", memory.result, **symbol)

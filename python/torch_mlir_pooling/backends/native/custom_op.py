@@ -85,10 +85,8 @@ def _trace(
     shape = as_tuple(traced)[0].shape
     layout = layout_for(call.name, pooling, values[call.input_slot], keeps_format=False)
     strides = dense_strides(shape, layout.in_results, layout.channels)
-    return [
-        source.new_empty_strided(shape, strides, dtype=dtype_of(element))
-        for element in pooling.result_elements
-    ]
+    dtypes = map(dtype_of, pooling.result_elements)
+    return [source.new_empty_strided(shape, strides, dtype=dtype) for dtype in dtypes]
 
 
 _library.impl("pool", _run, "CPU")

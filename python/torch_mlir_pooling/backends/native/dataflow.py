@@ -9,6 +9,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from ...importers.pytorch.aliases import aliased_operands
+from ...importers.pytorch.fx_graphs import graph_modules
 from ...torch_internals import HigherOrderOperator
 
 _aten = torch.ops.aten
@@ -114,11 +115,6 @@ def _is_opaque(node: Node) -> bool:
 
 
 def _regions_running(root: GraphModule, graph: Graph) -> list[Node]:
-    return [
-        region
-        for module in root.modules()
-        if isinstance(module, GraphModule)
-        for reference in module.graph.find_nodes(op="get_attr")
-        if getattr(getattr(module, str(reference.target), None), "graph", None) is graph
-        for region in reference.users
-    ]
+    references = (n for m in graph_modules(root) for n in m.graph.find_nodes(op="get_attr"))
+    held = {node: getattr(node.graph.owning_module, str(node.target), None) for node in references}
+    return [r for node in held if getattr(held[node], "graph", None) is graph for r in node.users]

@@ -3,8 +3,8 @@
 import torch
 from torch.fx import GraphModule
 
+from ...importers.pytorch.fx_graphs import graph_modules
 from .dataflow import is_private
-from .graph import graph_modules
 
 _aten = torch.ops.aten
 

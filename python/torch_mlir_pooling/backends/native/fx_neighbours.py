@@ -95,9 +95,8 @@ def _fused(node: Node, name: str, before: list[_Link], after: list[_Link]) -> Gr
         found = read_call(node, name, before[0].source if before else None)
         values = list(found.values)
         neighbours = tuple(_neighbour(link, values) for link in links)
-        call = replace(
-            found.call, before=neighbours[: len(before)], after=neighbours[len(before) :]
-        )
+        count = len(before)
+        call = replace(found.call, before=neighbours[:count], after=neighbours[count:])
         pooling = call.describe().pooling
     except (InvalidPoolingError, UnsupportedPoolingError):
         return None

@@ -10,7 +10,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from ...errors import InvalidPoolingError, UnsupportedPoolingError
-from ...importers.pytorch.fx_graphs import pooling_name, restore_global_pooling
+from ...importers.pytorch.fx_graphs import graph_modules, pooling_name, restore_global_pooling
 from ...importers.pytorch.locations import location_of
 from ...ops.frontends.region_ops import TORCHVISION_OPS
 from ...planner.kernels.choice import KERNELS
@@ -97,10 +97,6 @@ class _Rewrite:
         fused = [f"torch.{str(other.target).removesuffix('.default')}" for other in others]
         plan = kernel.plan
         return entry_for(full_name, location, pooling, plan.name, plan.reason, fused, self.strategy)
-
-
-def graph_modules(root: GraphModule) -> list[GraphModule]:
-    return [module for module in root.modules() if isinstance(module, GraphModule)]
 
 
 def _rewire(found: GraphCall, call: Node) -> None:

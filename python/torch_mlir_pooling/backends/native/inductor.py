@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,12 @@ from torch.fx import GraphModule
 
 from ... import torch_internals as internals
 from ...errors import InputError
-from ...importers.pytorch.fx_graphs import without_pooling
+from ...importers.pytorch.fx_graphs import graph_modules, without_pooling
 from ...importers.pytorch.locations import location_of
 from ...planner.targets.processors import host_vector_bits
 from ...report import Entry, Report
 from .custom_op import call_as_operator
-from .graph import graph_modules, replace_pooling_as_traced
+from .graph import replace_pooling_as_traced
 
 
 def compile_with_inductor(
@@ -34,9 +35,7 @@ def compile_with_inductor(
         # Inductor goes on to list every one of its several hundred options.
         complaint = str(error).partition(", known options")[0]
         raise InputError(f"Inductor refuses a setting: {complaint}") from None
-    compile_graph = functools.partial(
-        internals.compile_fx, graph, example_inputs, config_patches=settings
-    )
+    compile_graph = partial(internals.compile_fx, graph, example_inputs, config_patches=settings)
     if not all(value.is_cpu for value in example_inputs if isinstance(value, torch.Tensor)):
         return compile_graph()
 

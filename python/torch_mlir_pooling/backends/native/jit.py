@@ -50,14 +50,8 @@ class Kernel:
         results: Any = product(problem.pooling.result_shape) * problem.channels
         written = [0] * len(self.plan.operands)
         written += [results * element.bits // 8 for element in self.plan.results]
-        launch = runtime.Launch(
-            self.address,
-            _integers(sizes),
-            shares,
-            scratch_bytes,
-            len(written),
-            _integers(written),
-        )
+        buffers = len(written), _integers(written)
+        launch = runtime.Launch(self.address, _integers(sizes), shares, scratch_bytes, *buffers)
         launch.owner = self
         return launch
 
@@ -92,6 +86,5 @@ def _emit_task(symbols: int, count: int) -> None:
         sizes = [(Buffer(size_array, Element.I64) + n).load() for n in range(symbols)]
         addresses = ((Buffer(buffer_array, Element.I64) + n).load() for n in range(count))
         buffers = [Buffer.at_address(address, Element.I8).pointer for address in addresses]
-        func.ReturnOp(
-            [convention.call(convention.Arguments(sizes, buffers, scratch, share, shares))]
-        )
+        arguments = convention.Arguments(sizes, buffers, scratch, share, shares)
+        func.ReturnOp([convention.call(arguments)])

@@ -65,11 +65,9 @@ def _under_vmap(name: str, info: Any, mapped: Sequence[Any], *arguments: Any) ->
     for parameter, dimension in zip(stacked, mapped, strict=False):
         if parameter in tensors:
             tensor = stacked[parameter]
-            stacked[parameter] = (
-                tensor.expand(info.batch_size, *tensor.shape)
-                if dimension is None
-                else tensor.movedim(dimension, 0)
-            )
+            if dimension is None:
+                tensor, dimension = tensor.expand(info.batch_size, *tensor.shape), 0
+            stacked[parameter] = tensor.movedim(dimension, 0)
     leading = stacked["self"].shape[: -rank - 1]
     if len(leading) not in (1, 2):
         raise Declined(f"each mapped input must have rank {rank + 1} or {rank + 2}")

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from ...backends.iree.machine import DEFAULT_CUDA_ARCH, DEFAULT_VULKAN_TARGET, DEVICES
 from ...planner.targets.target import TARGET_NAMES
@@ -36,6 +36,7 @@ examples:
 exit status:
   {", ".join(f"{code} {name}" for name, code in EXIT_STATUS.items())}
 """
+_HELP: dict[str, Any] = {"epilog": _EPILOG, "formatter_class": argparse.RawDescriptionHelpFormatter}
 
 
 @dataclass
@@ -65,19 +66,12 @@ def parse(argv: Sequence[str]) -> Request:
     parser = argparse.ArgumentParser(
         "torch-mlir-pooling",
         description="Look at the pooling of a model, or check, time or compile the model.",
-        epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        **_HELP,
     )
     commands = parser.add_subparsers(dest="command", required=True)
 
     def add(name: str, summary: str, files: str) -> argparse.ArgumentParser:
-        command = commands.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            epilog=_EPILOG,
-            formatter_class=parser.formatter_class,
-        )
+        command = commands.add_parser(name, help=summary, description=summary, **_HELP)
         _add_common(command, files)
         return command
 

@@ -39,13 +39,9 @@ def explain(request: Request, stage: StageHook) -> dict[str, Any]:
         return _success(compile_with(options, *_load(request, stage)).report)
     # With no backend named, this is the bare pass, which touches only pooling.
     is_whole = bool(request.backend or names_machine)
-    job = Job(
-        _import(request, stage, is_whole),
-        as_target(options.pooling_target),
-        options.strategy,
-        Scope.WHOLE_MODEL if is_whole else Scope.POOLS,
-        strict=False,
-    )
+    module, target = _import(request, stage, is_whole), as_target(options.pooling_target)
+    scope = Scope.WHOLE_MODEL if is_whole else Scope.POOLS
+    job = Job(module, target, options.strategy, scope, strict=False)
     return _success(lower(job, "emitted", stage))
 
 
@@ -137,23 +133,15 @@ def _check_file(request: Request, path: str, stage: StageHook) -> dict[str, Any]
 
 
 def _options(request: Request, default_backend: str, stage: StageHook) -> Options:
-    return Options(
-        request.backend or default_backend,
-        request.device,
-        request.strategy,
-        stage,
-        verify=request.verify,
-        **{word: getattr(request, word) for word in MACHINE_KEYWORDS},
-    )
+    named = {
+        word: getattr(request, word) for word in ("device", "strategy", "verify", *MACHINE_KEYWORDS)
+    }
+    return Options(request.backend or default_backend, stage=stage, **named)
 
 
 def _success(report: Report) -> dict[str, Any]:
-    return {
-        "status": "ok",
-        "ops": list(map(asdict, report.entries)),
-        "convolutions": list(map(asdict, report.convolutions)),
-        "others": list(map(asdict, report.others)),
-    }
+    lists = {"ops": report.entries, "convolutions": report.convolutions, "others": report.others}
+    return {"status": "ok", **{key: list(map(asdict, lists[key])) for key in lists}}
 
 
 def _subjects(request: Request) -> Any:

@@ -77,9 +77,5 @@ def _pooled_values(graph: onnx.GraphProto) -> list[str]:
         for name in node.input:
             readers[name].append(node)
     pooled = [node.output[0] for node in graph.node if is_our_pooling(node)]
-    return [
-        readers[name][0].output[0]
-        if [r.op_type for r in readers[name]] == ["QuantizeLinear"]
-        else name
-        for name in pooled
-    ]
+    stored = {n for n in pooled if [r.op_type for r in readers[n]] == ["QuantizeLinear"]}
+    return [readers[name][0].output[0] if name in stored else name for name in pooled]

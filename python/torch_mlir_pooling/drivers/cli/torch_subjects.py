@@ -79,15 +79,10 @@ def _inputs_for(program: ExportedProgram, given: Given) -> list[Any]:
         return pytree.tree_leaves(program.example_inputs)
     placeholders = program.graph.find_nodes(op="placeholder")
     kinds = [spec.kind.name for spec in program.graph_signature.input_specs]
-    examples = {
-        n.name: n.meta.get("val")
-        for n, kind in zip(placeholders, kinds, strict=True)
-        if kind == "USER_INPUT"
-    }
+    pairs = zip(placeholders, kinds, strict=True)
+    examples = {node.name: node.meta.get("val") for node, kind in pairs if kind == "USER_INPUT"}
     tensors = {name: value for name, value in examples.items() if isinstance(value, torch.Tensor)}
-    declared = [
-        [size if isinstance(size, int) else None for size in t.shape] for t in tensors.values()
-    ]
+    declared = [[n if isinstance(n, int) else None for n in t.shape] for t in tensors.values()]
     shapes = given.shapes_for(list(tensors), declared, list(map(dtype_name, tensors.values())))
     for position, (name, like) in enumerate(tensors.items()):
         examples[name] = _tensor(given, position, shapes[position], like.dtype)

@@ -11,6 +11,7 @@ from ...errors import InputError, public_entry
 from ...extras import require
 from ...passes.pipeline import Form
 from ...report import Report
+from ..progress import Progress
 from .advice import suggesting_fixed_sizes
 from .building import Imported, emit
 from .options import Options
@@ -52,17 +53,8 @@ def compile(
     `triple` and `cpu`, `cuda_arch` or `vulkan_target` name a machine other than this one to compile
     for. The result's `save(path)` writes a `.vmfb` file.
     """
-    options = Options(
-        backend,
-        device,
-        strategy,
-        triple=triple,
-        cpu=cpu,
-        cuda_arch=cuda_arch,
-        vulkan_target=vulkan_target,
-        threads=threads,
-        verify=verify,
-    )
+    machine = triple, cpu, cuda_arch, vulkan_target
+    options = Options(backend, device, strategy, Progress(), *machine, threads, verify=verify)
     if backend == "iree" and not options.machine.is_elsewhere:
         from ...backends.iree.runtime import open_device
 

@@ -6,7 +6,7 @@ Python text of its guards, which alone survives saving, and the environment of i
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from torch.fx import GraphModule
 from ...backends.calling.expressions import OPERATIONS, Expression
 from ...errors import InputError
 from ...importers.pytorch.flat_program import FlatProgram
-from ...importers.pytorch.fx_graphs import pooling_name
+from ...importers.pytorch.fx_graphs import graph_modules, pooling_name
 from ...importers.pytorch.symbolic_sizes import unsqueezed_sizes
 from ...torch_internals import PythonPrinter, guard_texts, pytree
 
@@ -53,33 +53,21 @@ def guards_of(
     symbols = _symbols_in(sizes)
     reader = _Reader({str(symbol): value for symbol, value in symbols.items()}, names)
     guards: list[Expression] = []
+
+    def readable(expressions: Iterable[Any]) -> list[Expression]:
+        return [reader.from_sympy(e) for e in expressions if e.free_symbols <= symbols.keys()]
+
     for place, size in sizes:
-        if size.node.expr.free_symbols <= symbols.keys():
-            guards.append(["==", place, reader.from_sympy(size.node.expr)])
+        guards += [["==", place, value] for value in readable([size.node.expr])]
         guards += _range_guards(place, program.range_constraints.get(size.node.expr))
-    guards += [
-        reader.from_text(text) for text in guard_texts(program) if not _ABOUT_LAYOUT.search(text)
-    ]
+    guards += [reader.from_text(t) for t in guard_texts(program) if not _ABOUT_LAYOUT.search(t)]
     for environment in filter(None, {size.node.shape_env for _, size in sizes}):
         conditions = [environment.replace(guard.expr) for guard in environment.guards]
-        guards += [
-            reader.from_sympy(condition)
-            for condition in conditions
-            if condition.free_symbols
-            and condition.free_symbols <= symbols.keys()
-            and not _is_only_for_strides(condition)
-        ]
-    guards += [
-        ["!=", reader.from_sympy(size.node.expr), 1]
-        for size in (unsqueezed_sizes(program.graph) if fixes_ranks else ())
-        if size.node.expr.free_symbols <= symbols.keys()
-    ]
+        guards += readable(c for c in conditions if c.free_symbols and not _is_only_for_strides(c))
+    kept = unsqueezed_sizes(program.graph) if fixes_ranks else ()
+    guards += [["!=", size, 1] for size in readable(size.node.expr for size in kept)]
     # A pool checks that its input holds a window, and says more than the guard could.
-    needless = {
-        str([">=", reader.from_sympy(size), 1])
-        for size in _pooled_sizes(flat.module)
-        if size.free_symbols <= symbols.keys()
-    }
+    needless = {str([">=", size, 1]) for size in readable(_pooled_sizes(flat.module))}
     distinct = {str(part): part for guard in guards for part in _conjuncts(guard)}
     return [guard for text, guard in distinct.items() if text not in needless]
 
@@ -100,7 +88,7 @@ def excludes_unit_size(guard: Expression) -> bool:
 
 
 def _pooled_sizes(root: GraphModule) -> Iterator[Any]:
-    for graph in (module.graph for module in root.modules() if isinstance(module, GraphModule)):
+    for graph in (module.graph for module in graph_modules(root)):
         pools = (node for node in graph.nodes if pooling_name(node.target))
         for _, size in _dynamic_sizes(pytree.tree_leaves([n.meta.get("val") for n in pools])):
             # A bare symbol is a size that the pool passes on unchecked, such as the batch.

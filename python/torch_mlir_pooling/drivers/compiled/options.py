@@ -77,6 +77,4 @@ class Options:
         """Options for this machine's CPU, whose kernels take the same groups as a GPU's do."""
         target = None if self.target == "iree-gpu" else self.target
         strategy = None if self.strategy in GPU_KERNELS else self.strategy
-        return Options(
-            "iree", strategy=strategy, stage=unwatched, threads=self.threads, target=target
-        )
+        return Options("iree", "cpu", strategy, unwatched, threads=self.threads, target=target)

@@ -157,10 +157,8 @@ class Variants:
             if None in slot.shape and not self._sensitivity.offsets:
                 # A size of 1 is fixed, or a squeeze would be traced to keep it.
                 sizes = zip(slot.shape, example.shape, strict=True)
-                shapes[example] = [
-                    Dim.AUTO if declared is None and size > 1 else Dim.STATIC
-                    for declared, size in sizes
-                ]
+                is_free = (declared is None and size > 1 for declared, size in sizes)
+                shapes[example] = [Dim.AUTO if free else Dim.STATIC for free in is_free]
         program = self._trace.program
         positional, named = program.call_spec.in_spec.unflatten(examples)
         model = program.module() if self._model is program else self._model

@@ -39,13 +39,9 @@ class Sensitivity:
 
     def layouts(self, examples: Sequence[Any]) -> list[Layout]:
         """What the key says of memory, in the form that a saved file checks."""
-        return [
-            Layout(
-                n, _strides_of(n, example), int(example.storage_offset()) if self.offsets else None
-            )
-            for n, example in enumerate(examples)
-            if self.strides and isinstance(example, torch.Tensor)
-        ]
+        tensors = {n: x for n, x in enumerate(examples) if self.strides and torch.is_tensor(x)}
+        offsets = {n: int(x.storage_offset()) for n, x in tensors.items() if self.offsets}
+        return [Layout(n, _strides_of(n, x), offsets.get(n)) for n, x in tensors.items()]
 
 
 def with_unit_sizes_tried(

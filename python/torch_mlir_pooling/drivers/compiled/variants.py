@@ -169,9 +169,8 @@ def import_program(exported: Exported, weights: Mapping[str, Any], options: Opti
 
 def _check_state_is_separate(flat: FlatProgram) -> None:
     """A weight becomes a constant, which would not follow a write to memory that it shares."""
-    memory = {
-        name: storage_of(flat.weights[name]) for name, n in flat.weight_nodes.items() if n.users
-    }
+    nodes = flat.weight_nodes
+    memory = {name: storage_of(flat.weights[name]) for name, n in nodes.items() if n.users}
     for written, other in itertools.product(flat.state, memory):
         if written != other and storage_of(flat.weights[written]) == memory[other]:
             raise InputError(

@@ -131,9 +131,8 @@ class Job:
     def _run_stock(self, data: bytes, stretch: Sequence[Pass], names: str, *more: str) -> bytes:
         # Unknown ops were judged by the parser. As "<stdin>", bytecode would be quoted in errors.
         arguments = [*self._given.for_stock(names), *more, *passes.as_arguments(stretch)]
-        return data and self._relayed(
-            *run_stock([*arguments, "/dev/stdin"], data, any_dialect=True)
-        )
+        arguments.append("/dev/stdin")
+        return data and self._relayed(*run_stock(arguments, data, any_dialect=True))
 
     def _dump(self, when: str, step: Pass, module: ir.Module) -> None:
         option = f"mlir-print-ir-{when.lower()}"
@@ -162,6 +161,5 @@ class Job:
 
 def _written(module: ir.Module) -> bytes:
     """Each of the two builds of MLIR lacks some dialects, whose ops only generic text can carry."""
-    return str(
-        module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
-    ).encode()
+    text: str = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
+    return text.encode()

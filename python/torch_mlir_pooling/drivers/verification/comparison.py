@@ -157,9 +157,8 @@ class _Judge:
 
     def _has_their_form(self, only_finite: bool = False) -> bool:
         has_sizes = self._size_error <= _MARGIN * self._size_deviation
-        return has_sizes and (
-            only_finite or not (self._non_finites > self._may_be_non_finite).any()
-        )
+        are_alike = not (self._non_finites > self._may_be_non_finite).any()
+        return has_sizes and (only_finite or are_alike)
 
     def _deviation(self, other: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.bool_], float]:
         """Flat errors, where the non-finite elements differ, and how far the sizes are apart."""

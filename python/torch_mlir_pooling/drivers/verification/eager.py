@@ -122,11 +122,8 @@ class Eager:
             with warnings.catch_warnings(action="ignore"), attributes_kept(self._model):
                 outputs, state = call_apart(self._model, arguments, weights or self._weights, mode)
             self._has_drawn = mode.has_drawn
-            return [
-                *outputs,
-                *(values[n] for n in self._written),
-                *map(state.__getitem__, self._state),
-            ]
+            written = [values[n] for n in self._written]
+            return [*outputs, *written, *(state[name] for name in self._state)]
         except Exception as error:
             raise NoAnswerError(f"{self.name} cannot run the model: {error}") from None
 
@@ -173,9 +170,8 @@ def stand_in_for(fake: Any) -> Any:
         return example_size(fake) if isinstance(fake, torch.SymInt) else fake
     sizes, strides = list(map(example_size, fake.shape)), list(map(example_size, fake.stride()))
     memory = torch.empty(0, dtype=fake.dtype, device="meta")
-    return memory.set_(
-        memory.untyped_storage(), example_size(fake.storage_offset()), sizes, strides
-    )
+    offset = example_size(fake.storage_offset())
+    return memory.set_(memory.untyped_storage(), offset, sizes, strides)
 
 
 def groups_of(program: ExportedProgram) -> list[Group]:

@@ -65,11 +65,9 @@ class Noise:
         """
         noisy = self.disturbed(weight)
         is_wide = noisy is not weight and weight.itemsize >= 4
-        return (
-            weight.lerp(noisy, _FOLDING_SHARE).where(weight.isfinite(), weight)
-            if is_wide
-            else noisy
-        )
+        if not is_wide:
+            return noisy
+        return weight.lerp(noisy, _FOLDING_SHARE).where(weight.isfinite(), weight)
 
     def _with_error(self, value: Any, absolute: Any = None, is_tiled: bool = False) -> Any:
         if type(value) is tuple:

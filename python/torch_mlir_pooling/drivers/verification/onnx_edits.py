@@ -59,11 +59,8 @@ def with_weights_fed(original: ModelProto) -> tuple[ModelProto, dict[str, Any]]:
     Every edit and every session would otherwise hold copies of them.
     """
     graph = original.graph
-    large = {
-        tensor.name: tensor
-        for tensor in graph.initializer
-        if tensor.data_type in _FED_TYPES and math.prod(tensor.dims) >= _FEWEST_FED_ELEMENTS
-    }
+    floats = (tensor for tensor in graph.initializer if tensor.data_type in _FED_TYPES)
+    large = {t.name: t for t in floats if math.prod(t.dims) >= _FEWEST_FED_ELEMENTS}
     fed = [helper.make_tensor_value_info(name, t.data_type, t.dims) for name, t in large.items()]
     light = _replaced(
         graph,
@@ -173,9 +170,8 @@ def _add_with_noise(
             noise.disturb(exact, dtype, name, floor, spares_whole=not (weighs or floor))
         elif "int" in dtype and kind.startswith(_REQUANTIZING):
             copy.output[position] = exact
-            noise.step(
-                exact, dtype, name, _PRODUCT_NOISE if kind in _INTEGER_PRODUCTS else _TIE_NOISE
-            )
+            amount = _PRODUCT_NOISE if kind in _INTEGER_PRODUCTS else _TIE_NOISE
+            noise.step(exact, dtype, name, amount)
 
 
 def _inner_nodes(node: NodeProto) -> list[NodeProto]:
@@ -266,10 +262,9 @@ class _Edit:
         return self._op("Cast", value, result=result, to=helper.np_dtype_to_tensor_dtype(dtype))
 
     def constant(self, value: float, dtype: np.dtype[Any]) -> str:
-        self.model.graph.initializer.append(
-            numpy_helper.from_array(np.array(value, dtype), _new_name())
-        )
-        return str(self.model.graph.initializer[-1].name)
+        tensor = numpy_helper.from_array(np.array(value, dtype), _new_name())
+        self.model.graph.initializer.append(tensor)
+        return str(tensor.name)
 
     def _op(self, kind: str, *operands: str, result: str | None = None, **attributes: Any) -> str:
         self._nodes.append(helper.make_node(kind, operands, [result or _new_name()], **attributes))

@@ -63,17 +63,15 @@ class OnnxRuntime:
         # Anything but one tensor of data may have rules that drawn values break.
         self._has_no_rules = len(kinds) == 1 and _is_data(kinds[0])
         self.takes_any = self._has_no_rules and (bool(self._shapes) or not self.groups)
-        self.steps: Mapping[int, float] = dict(
-            enumerate(_step(model, info) for info in model.graph.output)
-        )
+        steps = (_step(model, info) for info in model.graph.output)
+        self.steps: Mapping[int, float] = dict(enumerate(steps))
 
     def first_shapes(self) -> Iterator[Shapes]:
         if self._shapes:
             yield self._shapes
             return
-        declared: Shapes = {
-            n: [d.dim_value for d in _dimensions(i)] for n, i in enumerate(self._fed)
-        }
+        stated = ([size.dim_value for size in _dimensions(info)] for info in self._fed)
+        declared: Shapes = dict(enumerate(stated))
         for batch in _BATCHES if self.groups else (0,):
             for size in _SIZES if any(group[0][1] for group in self.groups) else (0,):
                 shapes = declared
@@ -132,9 +130,8 @@ class OnnxRuntime:
 
     @functools.cached_property
     def _disturbed(self) -> "_Session":
-        return _Session(
-            onnx_edits.with_noise(self._inlined, self._dtypes, _dtypes_in(self._inlined))
-        )
+        model = self._inlined
+        return _Session(onnx_edits.with_noise(model, self._dtypes, _dtypes_in(model)))
 
 
 class _Session:

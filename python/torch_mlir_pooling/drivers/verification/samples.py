@@ -86,6 +86,5 @@ def is_uninitialised(values: NDArray[Any]) -> bool:
 
 def is_telling(values: NDArray[Any]) -> bool:
     """Many examples are only for their shape: zeros, ones or uninitialised memory."""
-    return bool(values.size < 2 or (values != values.flat[0]).any()) and not is_uninitialised(
-        values
-    )
+    varies = values.size < 2 or (values != values.flat[0]).any()
+    return bool(varies) and not is_uninitialised(values)

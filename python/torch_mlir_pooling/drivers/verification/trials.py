@@ -199,9 +199,7 @@ def _result_names(signature: Signature) -> list[str]:
 def _call_apart(original: Caller, inputs: Sequence[Any]) -> list[Any]:
     """The results in the oracle's order. The inputs and the state stay as they are."""
     model, signature = copy.copy(original), original.signature
-    model.state = [
-        value.detach().clone() if is_tensor(value) else value.copy() for value in model.state
-    ]
+    model.state = [v.detach().clone() if is_tensor(v) else v.copy() for v in model.state]
     written = {n: copy.deepcopy(inputs[n]) for n, s in enumerate(signature.inputs) if s.is_written}
     values = [written.get(n, value) for n, value in enumerate(inputs)]
     outputs = model.run(values, as_tensors=any(map(is_tensor, values)))

@@ -74,17 +74,9 @@ class Unit(NamedTuple):
 def scratch_parts(plan: StagedPlan, arguments: Arguments, *more: Element) -> list[Buffer]:
     """Those of `Scratch`, and then parts of these types."""
     memory = Buffer(arguments.scratch, Element.I8)
-    elements = (
-        plan.products.sums,
-        Element.I64,
-        Element.I32,
-        Element.I64,
-        plan.products.staged,
-        *more,
-    )
-    return list(
-        map(Buffer, [(memory + offset).pointer for offset in plan.scratch_offsets], elements)
-    )
+    elements = plan.products.sums, Element.I64, Element.I32, Element.I64, plan.products.staged
+    starts = [(memory + offset).pointer for offset in plan.scratch_offsets]
+    return list(map(Buffer, starts, (*elements, *more)))
 
 
 def each_unit(plan: StagedPlan, arguments: Arguments, work: Callable[[Unit], None]) -> None:
@@ -95,11 +87,8 @@ def each_unit(plan: StagedPlan, arguments: Arguments, work: Callable[[Unit], Non
         box, block = _box(plan, let(number // blocks)), let(number % blocks)
         group, *phase, features = map(let, unflatten(block, plan.block_grid))
         are_new = (any_of(equal(number, first), equal(n, 0)) for n in (block, block % per_group))
-        work(
-            Unit(
-                box, block, group, tuple(phase), let(plan.first_feature(group, features)), *are_new
-            )
-        )
+        first_feature = let(plan.first_feature(group, features))
+        work(Unit(box, block, group, tuple(phase), first_feature, *are_new))
 
     repeat(first, last, unit)
 
@@ -110,14 +99,13 @@ def _box(plan: StagedPlan, number: Size) -> Box:
     for axis, at in zip(plan.axes, place, strict=True):
         origin.append(let(at * axis.extent))
         is_full = axis.positions % axis.extent == 0
-        counts.append(
-            axis.extent if is_full else let(minimum(axis.positions - origin[-1], axis.extent))
-        )
+        left = axis.positions - origin[-1]
+        counts.append(axis.extent if is_full else let(minimum(left, axis.extent)))
     return Box(let(item), tuple(origin), tuple(counts))
 
 
 def list_windows(
-    plan: StagedPlan, box: Box, scratch: Scratch, steps: Sequence[int], row_axis: int
+    plan: StagedPlan, box: Box, scratch: Scratch, steps: Sequence[Size], row_axis: int
 ) -> None:
     """Fill in the scratch's tables. What is left of the last tile repeats the last position."""
 

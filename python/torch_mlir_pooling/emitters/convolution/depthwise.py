@@ -14,7 +14,7 @@ from ...ops.sizes import (
     Size,
     all_of,
     flatten,
-    maximum,
+    held,
     minimum,
     product,
     provably,
@@ -46,36 +46,27 @@ def emit(plan: DepthwisePlan, arguments: Arguments, buffers: Sequence[Buffer]) -
         for column in plan.readers:
             at = start + column
             checks = [] if provably(row.pad_before <= column) else [at >= 0]
-            checks += (
-                [] if is_whole and provably(row.overrun <= reach - column) else [at < row.length]
-            )
-            held = let(minimum(maximum(at, 0), row.length - 1)) if checks else at
-            columns[column] = held * channels, all_of(*checks)
+            is_inside = is_whole and provably(row.overrun <= reach - column)
+            checks += [] if is_inside else [at < row.length]
+            place = let(held(at, row.length)) if checks else at
+            columns[column] = place * channels, all_of(*checks)
         position = let(flatten((item, *point, first), (convolution.batch, *convolution.outputs)))
 
         def vector(channel: Size, lanes: int | None) -> None:
             zero = constant(0, Element.F32, lanes)
 
             def add_row(taps: Shape, state: State) -> State:
-                at = [
-                    a.start(n) + tap * a.dilation
-                    for a, n, tap in zip(outer, point, taps, strict=True)
-                ]
-                line = source + (
-                    flatten((item, *at, 0), (convolution.batch, *convolution.lengths)) * channels
-                    + channel
-                )
+                at = [a.start(point[n]) + taps[n] * a.dilation for n, a in enumerate(outer)]
+                place = flatten((item, *at, 0), (convolution.batch, *convolution.lengths))
+                line = source + (place * channels + channel)
                 table = weights + (flatten((*taps, 0), convolution.kernel) * channels + channel)
-                factors = [
-                    in_steps((table + tap * channels).load(lanes), weights.element)
-                    for tap in range(row.most_taps or 0)
-                ]
+                starts = range(0, (row.most_taps or 0) * channels, channels)
+                factors = [in_steps((table + n).load(lanes), weights.element) for n in starts]
                 sums = list(state)
                 for column, readers in plan.readers.items():
                     offset, is_real = columns[column]
-                    value = in_steps(
-                        (line + offset).load(lanes), source.element, convolution.stored
-                    )
+                    loaded = (line + offset).load(lanes)
+                    value = in_steps(loaded, source.element, convolution.stored)
                     (value,) = choose(is_real, [value], [zero])
                     for window, tap in readers:
                         sums[window] = math_ops.fma(value, factors[tap], sums[window])
@@ -95,12 +86,8 @@ def emit(plan: DepthwisePlan, arguments: Arguments, buffers: Sequence[Buffer]) -
         item, *point, segment = map(let, unflatten(number, plan.unit_grid))
         ranges = [_real_taps(axis, at) for axis, at in zip(outer, point, strict=True)]
         stop = settled(minimum((segment + 1) * plan.segment, row.outputs))
-        repeat(
-            segment * plan.segment,
-            stop,
-            lambda first: strip(item, tuple(point), ranges, first),
-            plan.strip,
-        )
+        body = functools.partial(strip, item, tuple(point), ranges)
+        repeat(segment * plan.segment, stop, body, plan.strip)
 
     repeat(*arguments.units(product(plan.unit_grid)), unit)
 

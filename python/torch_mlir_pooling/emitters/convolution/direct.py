@@ -2,10 +2,11 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...ops.sizes import Shape, Size, ceil_div, flatten, maximum, minimum, select
+from ...ops.sizes import Shape, Size, ceil_div, flatten, maximum, minimum, select, times
 from ...planner.convolution.boxes import BoxedAxis
 from ...planner.convolution.direct import DirectPlan
 from ..control import State, branch, repeat
@@ -25,29 +26,23 @@ def emit(plan: DirectPlan, arguments: Arguments, buffers: Sequence[Buffer]) -> N
     source, weights, *operands, result = buffers
     finisher = Finisher(plan.epilogue, operands, plan.groups * plan.features)
     scratch = Scratch(*scratch_parts(plan, arguments))
-    steps = [
-        axis.position_pitch * pitch for axis, pitch in zip(plan.axes, plan.pitches, strict=True)
-    ]
+    steps = times([axis.position_pitch for axis in plan.axes], plan.pitches)
 
     def work(unit: Unit) -> None:
         box, used = unit.box, scratch
         branch(unit.is_new_box, lambda: list_windows(plan, box, scratch, steps, row_axis=-2))
         if plan.reads_in_place:
             extents = (plan.batch, *(axis.positions for axis in plan.axes))
-            used = scratch._replace(
-                staged=source + flatten((box.item, *box.origin), extents) * plan.channels
-            )
+            first = flatten((box.item, *box.origin), extents)
+            used = scratch._replace(staged=source + first * plan.channels)
         else:
             branch(unit.is_new_source, lambda: stage(plan, unit, source, scratch.staged))
         strides = [len(axis.phases) for axis in plan.axes]
-        starts = [
-            at * step + n for at, step, n in zip(box.origin, strides, unit.phase, strict=True)
-        ]
+        starts = map(operator.add, times(box.origin, strides), unit.phase)
         outputs = Box(box.item, tuple(map(let, starts)), box.counts)
         prefetch = prefetcher(plan, outputs, unit.first_feature, operands, result)
-        _BlockSums(
-            plan, box, used, weights + unit.block * plan.block_size, unit.phase, prefetch
-        ).emit()
+        block = weights + unit.block * plan.block_size
+        _BlockSums(plan, box, used, block, unit.phase, prefetch).emit()
         finish(plan, outputs, strides, unit.first_feature, scratch.sums, finisher, result)
 
     each_unit(plan, arguments, work)
@@ -92,9 +87,8 @@ class _BlockSums:
             for number, tap in enumerate(fixed):
                 start, stop = ranges[number]
                 is_rows = number == len(outer) - 1
-                ranges[number] = (
-                    (maximum(start, tap), minimum(stop, tap + 1)) if is_rows else (tap, tap + 1)
-                )
+                met = maximum(start, tap), minimum(stop, tap + 1)
+                ranges[number] = met if is_rows else (tap, tap + 1)
             initial = registers.load(sums_at(first)) if fixed else registers.first_sums()
             registers.store(self._sum_tile(first, fixed, taps, ranges, initial), sums_at(first))
 
@@ -126,12 +120,7 @@ class _BlockSums:
 
         def run(point: Shape, sums: State) -> State:
             steps = zip(plan.axes, plan.pitches, taps, point, strict=True)
-            offset = let(
-                sum(
-                    (start + tap * axis.step) * (axis.tap_pitch * pitch)
-                    for axis, pitch, (start, _), tap in steps
-                )
-            )
+            offset = let(sum((at + n * a.step) * (a.tap_pitch * p) for a, p, (at, _), n in steps))
             word = let(flatten((*point, 0), plan.weight_grid))
             weights = self.weights + (plan.header_size + word * plan.tile.step_size)
 
@@ -139,9 +128,8 @@ class _BlockSums:
                 if plan.fetched_ahead:
                     (ahead + (word - pass_start + step) * plan.fetched_ahead).prefetch()
 
-            return registers.run(
-                sums, [window + offset for window in windows], weights, words, fetch
-            )
+            sources = [window + offset for window in windows]
+            return registers.run(sums, sources, weights, words, fetch)
 
         def row(point: Shape, sums: State) -> State:
             return registers.unrolling(runs, sums, lambda at, inner: run((*point, at), inner))

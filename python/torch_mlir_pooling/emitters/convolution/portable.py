@@ -18,6 +18,7 @@ from ...ops.sizes import (
     ceil_div,
     equal,
     flatten,
+    held,
     maximum,
     minimum,
     product,
@@ -97,9 +98,8 @@ def _matmuls(convolution: Convolution, plan: Matmuls, source: Tensor, weight: Te
     # IREE keeps a tile of the last two loops in registers: here, positions by a block of features.
     sums = _zeros((batch, groups, count, positions, lanes), (0, 1, 2, 3, 4), element)
     for shift in range(shifts):
-        run = rows.sliced(
-            (0, 0, shift * depth.dilation * area, 0), (batch, groups, positions, taps)
-        )
+        first = shift * depth.dilation * area
+        run = rows.sliced((0, 0, first, 0), (batch, groups, positions, taps))
         block = blocks.sliced((shift, 0, 0, 0, 0), (1, *blocks.shape[1:]))
         factors = [
             Input(run, lambda at, tap: [at[0], at[1], at[3], tap[0]]),
@@ -123,20 +123,14 @@ def _gathered(source: Tensor, axes: Sequence[Sliding], element: Element) -> Tens
     read, rank = source.reader(), len(axes)
 
     def copy(at: Iteration) -> State:
-        positions = [
-            minimum(maximum(axis.start(output) + tap * axis.dilation, 0), axis.length - 1)
-            for axis, output, tap in zip(
-                axes, at.point[2 : 2 + rank], at.point[2 + rank : -1], strict=True
-            )
-        ]
+        steps = zip(axes, at.point[2:], at.point[2 + rank :], strict=False)
+        positions = [held(a.start(output) + tap * a.dilation, a.length) for a, output, tap in steps]
         is_real = all_of(*map(equal, positions, map(as_size, at.inputs)))
         value = read((*at.point[:2], at.point[-1], *positions))
         return choose(is_real, [value], [constant(0, element)])
 
     # Without these operands IREE merges all the loops into one, and copies element by element.
-    tables = [
-        _tap_positions(axis, 2 + number, 2 + rank + number) for number, axis in enumerate(axes)
-    ]
+    tables = [_tap_positions(axis, 2 + n, 2 + rank + n) for n, axis in enumerate(axes)]
     shape = (batch, groups, *outputs, *kernel, channels)
     return table(shape, element, copy, *tables).reshaped(rows)
 
@@ -176,11 +170,8 @@ def _depthwise(
     axes, element = convolution.windows, convolution.element
     rank, order = len(axes), channels_last(len(axes) + 2)
     before, after = zip((0, 0), (0, 0), *((a.pad_before, a.pad_after) for a in axes), strict=True)
-    read = (
-        _arranged(source, order, element)
-        .padded(before, after, constant(0, element.widened))
-        .reader()
-    )
+    zero = constant(0, element.widened)
+    read = _arranged(source, order, element).padded(before, after, zero).reader()
     filters = _arranged(weight, (*range(1, rank + 2), 0), element)
 
     def add_taps(taps: Sequence[tuple[int, ...]], at: Iteration) -> State:
@@ -195,9 +186,8 @@ def _depthwise(
     kernel = list(itertools.product(*(range(axis.most_taps or 0) for axis in axes)))
     for first in range(0, len(kernel), plan.taps_per_op):
         taps = kernel[first : first + plan.taps_per_op]
-        scales = [
-            filters.sliced((0, 0, *tap), (convolution.groups, *[1] * (rank + 1))) for tap in taps
-        ]
+        one_tap = (convolution.groups, *[1] * (rank + 1))
+        scales = [filters.sliced((0, 0, *tap), one_tap) for tap in taps]
         inputs = [Input(scale, lambda at, _: [at[1], *[_first()] * (rank + 1)]) for scale in scales]
         sums = _unfused(generic(inputs, [sums], partial(add_taps, taps))[0])
     return sums
@@ -226,13 +216,9 @@ def _spread(convolution: Convolution, plan: Spreading, source: Tensor, weight: T
                     position = maximum(padded - back * window.dilation, 0) // window.stride
                     checks.append(equal(padded - position * window.stride, back * window.dilation))
                 offset = output - window.start(position)
-                checks += [
-                    position >= 0,
-                    position < axis.length,
-                    offset < window.span,
-                    equal(offset % window.dilation, 0),
-                ]
-                positions.append(minimum(maximum(position, 0), axis.length - 1))
+                checks += position >= 0, position < axis.length
+                checks += offset < window.span, equal(offset % window.dilation, 0)
+                positions.append(held(position, axis.length))
                 taps.append(minimum(offset // window.dilation, window.kernel - 1))
             channel = flatten((at.point[1], *taps), (1, *kernel))
             term = read((at.point[0], channel, *positions))
@@ -275,6 +261,5 @@ def _regrouped(source: Tensor, shape: Shape) -> Tensor:
     """Like `reshaped` for a static shape, in ops that IREE evaluates at compile time."""
     scalar, loops = source.value.type.element_type, range(len(source.shape))
     flat = tensor.collapse_shape(tensor_type([product(shape)], scalar), source.value, [[*loops]])
-    return Tensor.of(
-        tensor.expand_shape(tensor_type(shape, scalar), flat, [[*row_major(shape)]], [], shape)
-    )
+    kind = tensor_type(shape, scalar)
+    return Tensor.of(tensor.expand_shape(kind, flat, [[*row_major(shape)]], [], shape))

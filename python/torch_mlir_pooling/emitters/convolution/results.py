@@ -1,10 +1,11 @@
 """Taking a box's sums through the epilogue, and storing them."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 from ...ops.elements import Element
 from ...ops.epilogue import Spread, operands_of
-from ...ops.sizes import Shape, Size, ceil_div, flatten, maximum, minimum, product
+from ...ops.sizes import Shape, Size, ceil_div, flatten, maximum, minimum, product, times
 from ...planner.convolution.staged import StagedPlan
 from ..arithmetic import convert
 from ..control import repeat
@@ -38,10 +39,7 @@ def finish(
     counts = list(map(settled, counts))
 
     def row(point: Shape) -> None:
-        at = [
-            start + n * step
-            for start, n, step in zip(box.origin, (*point, 0), strides, strict=True)
-        ]
+        at = list(map(operator.add, box.origin, times((*point, 0), strides)))
         first = let(flatten(at, outputs))
         row_sums = sums + flatten((*point, 0), box.counts) * block
 
@@ -85,9 +83,8 @@ def prefetcher(
     touched = [buffer for operand, buffer in pairs if operand.spread is Spread.ELEMENTS]
     touched += [result] * plan.result_is_channels_last
     features = plan.groups * plan.features
-    first = let(
-        flatten((box.item, *box.origin), (plan.batch, *plan.outputs)) * features + first_feature
-    )
+    position = flatten((box.item, *box.origin), (plan.batch, *plan.outputs))
+    first = let(position * features + first_feature)
 
     def prefetch(place: Size) -> None:
         for buffer in touched:

@@ -32,11 +32,8 @@ def stage(plan: StagedPlan, unit: Unit, source: Buffer, into: Buffer) -> None:
     def row(point: Shape) -> None:
         outer = list(zip(plan.axes, box.origin, point, strict=False))
         at = [let(axis.source_of(origin, slot)) for axis, origin, slot in outer]
-        checks = (
-            all_of(n >= 0, n < axis.window.length)
-            for n, axis in zip(at, plan.axes, strict=False)
-            if axis.is_padded
-        )
+        pairs = zip(at, plan.axes, strict=False)
+        checks = (all_of(n >= 0, n < axis.window.length) for n, axis in pairs if axis.is_padded)
         staged = into + offset_of(point, plan.pitches)
         branch(
             all_of(*checks),

@@ -95,11 +95,7 @@ class RegisterTile:
 
     def _places(self, first: Buffer, pitch: Size | None) -> list[Buffer]:
         pitch = self.tile.block if pitch is None else pitch
-        return [
-            first + (n * pitch + start)
-            for n in range(self.tile.positions)
-            for start in self._starts
-        ]
+        return [first + (n * pitch + at) for n in range(self.tile.positions) for at in self._starts]
 
     def _weights(self, block: Buffer, feature: int) -> ir.Value:
         products = self.tile.products
@@ -135,8 +131,7 @@ def _multiply_add(
         return call_intrinsic(products.instruction, sums.type, sums, *factors)
     loaded = products.weights if products.depth == 4 else products.staged
     multiply = arith.mulf if products.sums.is_float else arith.muli
-    terms = multiply(
-        convert(source, products.staged, products.sums), convert(weights, loaded, products.sums)
-    )
+    values = convert(source, products.staged, products.sums)
+    terms = multiply(values, convert(weights, loaded, products.sums))
     parts = [pick([terms], range(n, count, products.depth))[0] for n in range(products.depth)]
     return add(sums, functools.reduce(add, parts))

@@ -53,11 +53,8 @@ def measure_slots(
         state = RegisterTile(plan.tile).unrolling(whole, zero, lambda n, s: add(n * lanes, s))
         (total,) = add(plan.channels - lanes, state) if plan.channels % lanes else state
         any_order = arith.FastMathFlags.reassoc
-        (sizes + number).store(
-            vector.reduction(
-                type_of(Element.F32), vector.CombiningKind.ADD, total, fastmath=any_order
-            )
-        )
+        size = vector.reduction(type_of(Element.F32), "add", total, fastmath=any_order)
+        (sizes + number).store(size)
 
     each_point([let(axis.slots(n)) for axis, n in zip(plan.axes, box.counts, strict=True)], slot)
 
@@ -82,9 +79,7 @@ def is_uneven(plan: WinogradPlan, sizes: Buffer, results: Sequence[Size]) -> ir.
         exists = all_of(*(n == 0 or n < most for n, most in zip(window, results, strict=True)))
         faults.append(arith.andi(truth(exists), arith.cmpf(_IS.ULT, count, needed)))
 
-    sums = tuple(
-        tuple(float(0 <= n - first < TAPS) for n in range(POINTS)) for first in range(RESULTS)
-    )
+    sums = tuple(tuple(float(0 <= n - at < TAPS) for n in range(POINTS)) for at in range(RESULTS))
     transform([sums], rank, Element.F32, lambda at: picking(_IS.OLT)(level, found[at]), judge)
     return _in_pairs(arith.ori, faults)
 
@@ -93,8 +88,5 @@ def _in_pairs(
     combine: Callable[[ir.Value, ir.Value], ir.Value], values: list[ir.Value]
 ) -> ir.Value:
     half = len(values) // 2
-    return (
-        combine(_in_pairs(combine, values[:half]), _in_pairs(combine, values[half:]))
-        if half
-        else values[0]
-    )
+    parts = values[:half], values[half:]
+    return combine(*(_in_pairs(combine, part) for part in parts)) if half else values[0]

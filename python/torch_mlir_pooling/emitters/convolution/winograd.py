@@ -1,7 +1,6 @@
 """Winograd's kernel: transform a box's source, multiply at each point, and transform back."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,18 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith
 
 from ...ops.elements import Element
-from ...ops.sizes import Condition, Shape, Size, all_of, equal, flatten, minimum, product, unflatten
+from ...ops.sizes import (
+    Condition,
+    Shape,
+    Size,
+    all_of,
+    equal,
+    flatten,
+    minimum,
+    product,
+    times,
+    unflatten,
+)
 from ...planner.convolution.staged import pitches_of
 from ...planner.convolution.transforms import POINTS, RESULTS, TAPS
 from ...planner.convolution.winograd import WinogradPlan
@@ -80,9 +90,7 @@ class _Patches:
     @property
     def outputs(self) -> Box:
         spreads = [axis.spread for axis in self.plan.axes]
-        origin, counts = (
-            tuple(map(operator.mul, part, spreads)) for part in (self.box.origin, self.box.counts)
-        )
+        origin, counts = times(self.box.origin, spreads), times(self.box.counts, spreads)
         return Box(self.box.item, origin, counts)
 
     def _at_point(self, part: int, point: Size | Point) -> Buffer:
@@ -96,41 +104,31 @@ class _Patches:
         return offset_of(point, [pitches[n] for n in self.plan.patched])
 
     def _tap_offset(self, tap: Shape, pitches: Sequence[int]) -> Size:
-        return offset_of(
-            [n * axis.tap_pitch for n, axis in zip(tap, self.plan.axes, strict=True)], pitches
-        )
+        return offset_of(times(tap, [axis.tap_pitch for axis in self.plan.axes]), pitches)
 
     def _words_of(self, chunk: Size) -> Size:
         plan = self.plan
         is_full = plan.words % plan.chunk_words == 0
-        return (
-            plan.chunk_words
-            if is_full
-            else let(minimum(plan.words - chunk * plan.chunk_words, plan.chunk_words))
-        )
+        left = plan.words - chunk * plan.chunk_words
+        return plan.chunk_words if is_full else let(minimum(left, plan.chunk_words))
 
     def transform_source(self, gains: Buffer | None) -> None:
         plan, box, depth = self.plan, self.box, self.plan.products.depth
         lanes, chunk = plan.tile.lanes * depth, plan.chunk_words * depth
         slots = pitches_of(plan.slot_grid, 1)
         pairs = list(zip(plan.axes, slots, strict=True))
-        steps = [
-            pitch * chunk * (1 if axis.spread > 1 else axis.position_pitch) for axis, pitch in pairs
-        ]
+        steps = [pitch * chunk * (1 if a.spread > 1 else a.position_pitch) for a, pitch in pairs]
         list_windows(plan, box, self.scratch, steps, row_axis=0)
         if gains:
             measure_slots(plan, box, self.scratch.staged, gains, self.sizes)
 
         def slot(at: Shape) -> None:
-            corner = [n * axis.spread for n, axis in zip(at, plan.axes, strict=True)]
+            corner = times(at, [axis.spread for axis in plan.axes])
             first, number = let(offset_of(corner, plan.pitches)), let(offset_of(at, slots))
 
             def vector(channel: Size) -> None:
-                into = replace(
-                    self,
-                    source_points=self._at_point(0, channel // chunk * plan.points)
-                    + (number * chunk + channel % chunk),
-                )
+                points = self._at_point(0, channel // chunk * plan.points)
+                into = replace(self, source_points=points + (number * chunk + channel % chunk))
                 source = self.scratch.staged + (first + channel)
                 transform(
                     plan.transforms.source,
@@ -142,9 +140,7 @@ class _Patches:
 
             repeat(0, plan.channels, vector, lanes)
             if gains:
-                left = [
-                    plan.axes[n].outputs - self.outputs.origin[n] - corner[n] for n in plan.patched
-                ]
+                left = [plan.outputs[n] - self.outputs.origin[n] - corner[n] for n in plan.patched]
                 flag = is_uneven(plan, self.sizes + first // plan.channels, list(map(let, left)))
                 (self.flags + number).store(arith.extui(type_of(Element.I32), flag))
 
@@ -160,11 +156,8 @@ class _Patches:
             into = replace(self, weight_points=self.weight_points + (word * size + start))
 
             def load(tap: Point) -> ir.Value:
-                return convert(
-                    (source + flatten(tap, taps) * size).load(lanes),
-                    source.element,
-                    products.staged,
-                )
+                loaded = (source + flatten(tap, taps) * size).load(lanes)
+                return convert(loaded, source.element, products.staged)
 
             def store(point: Point, value: ir.Value) -> None:
                 into._at_point(1, point).store(value)
@@ -184,10 +177,8 @@ class _Patches:
         line, share = CACHE_LINE_BITS // packed.element.bits, -(-plan.chunk_size // plan.points)
 
         def point(number: Size) -> None:
-            source, weights = (
-                self._at_point(0, chunk * plan.points + number),
-                self._at_point(1, number),
-            )
+            source = self._at_point(0, chunk * plan.points + number)
+            weights = self._at_point(1, number)
             sums = self._at_point(2, number)
             # The next chunk's weights arrive while this one's products keep the processor busy.
             ahead = packed + (plan.chunk_size + number * share)
@@ -195,11 +186,8 @@ class _Patches:
 
             # Likewise in the last chunk, each of the first points fetches one output of each patch.
             corner = unflatten(number, [RESULTS] * len(plan.patched))
-            output = let(
-                self._within(
-                    corner, [product(plan.outputs[n + 1 :]) for n in range(len(plan.axes))]
-                )
-            )
+            steps = [product(plan.outputs[n + 1 :]) for n in range(len(plan.axes))]
+            output = let(self._within(corner, steps))
             fetches = all_of(equal(chunk, plan.chunks - 1), number < RESULTS ** len(plan.patched))
 
             def fetch(first: Size) -> None:
@@ -211,20 +199,15 @@ class _Patches:
                 windows = self.scratch.windows_in(source, first, tile.positions)
                 ranges: list[tuple[Size, Size]] = [(0, count) for count in plan.taps]
                 if axis.is_padded and plan.taps[0] > 1:
-                    rows = [
-                        self.box.origin[0] + n
-                        for n in self.scratch.row_range(first, tile.positions)
-                    ]
+                    ends = self.scratch.row_range(first, tile.positions)
+                    rows = [self.box.origin[0] + n for n in ends]
                     ranges[0] = axis.real_taps(rows[0], rows[1], 0, plan.taps[0])
 
                 def tap(at: Shape, state: State) -> State:
-                    offset, word = (
-                        let(self._tap_offset(at, pitches)),
-                        flatten(at, plan.taps) * plan.chunk_words,
-                    )
-                    return registers.run(
-                        state, [w + offset for w in windows], weights + word * tile.step_size, words
-                    )
+                    offset = let(self._tap_offset(at, pitches))
+                    word = flatten(at, plan.taps) * plan.chunk_words
+                    sources = [window + offset for window in windows]
+                    return registers.run(state, sources, weights + word * tile.step_size, words)
 
                 place, zeros = sums + first * tile.block, registers.first_sums()
                 initial = update_if(chunk > 0, zeros, lambda: registers.load(place))
@@ -238,9 +221,7 @@ class _Patches:
         """Put the sums of one patch's windows where `finish` takes them."""
         plan, counts = self.plan, self.outputs.counts
         pitches = [let(product(counts[n + 1 :]) * plan.tile.block) for n in range(len(at))]
-        into = self.scratch.sums + offset_of(
-            [n * a.spread for n, a in zip(at, plan.axes, strict=True)], pitches
-        )
+        into = self.scratch.sums + offset_of(times(at, [a.spread for a in plan.axes]), pitches)
         first = let(flatten(at, self.box.counts) * plan.tile.block)
 
         def vector(start: Size) -> None:
@@ -275,7 +256,7 @@ class _Patches:
         if not plan.is_guarded:
             return True
         steps = [1 if axis.spread > 1 else axis.position_pitch for axis in plan.axes]
-        flags = self.flags + offset_of(list(map(operator.mul, at, steps)), slots)
+        flags = self.flags + offset_of(times(at, steps), slots)
 
         def join(tap: Shape, state: State) -> State:
             return [arith.ori(state[0], (flags + self._tap_offset(tap, slots)).load())]
@@ -295,17 +276,12 @@ class _Patches:
             def run(point: Shape, state: State) -> State:
                 chunk, tap, inner = point[0], point[1:-rank], point[-rank:]
                 offset = self._tap_offset(tap, plan.pitches) + chunk * plan.chunk_words
-                first = source + (
-                    offset + self._within(inner, plan.pitches) + self._within(outer, plan.pitches)
-                )
-                word = flatten(
-                    (chunk, *tap, 0, *inner),
-                    (plan.chunks, *plan.taps, plan.chunk_words, *[TAPS] * rank),
-                )
-                weights, size = (
-                    self.weights + word * plan.tile.block,
-                    plan.patch_taps * plan.tile.block,
-                )
+                offset += self._within(inner, plan.pitches)
+                first = source + (offset + self._within(outer, plan.pitches))
+                grid = plan.chunks, *plan.taps, plan.chunk_words, *[TAPS] * rank
+                word = flatten((chunk, *tap, 0, *inner), grid)
+                weights = self.weights + word * plan.tile.block
+                size = plan.patch_taps * plan.tile.block
 
                 def step(n: Size, sums: State) -> State:
                     sources = [first + (n + k * plan.pitches[last]) for k in range(RESULTS)]

@@ -41,9 +41,7 @@ def block_of(axis: Axis, size: int, number: Size) -> Block:
     """The block of `size` windows that has this `number`."""
     if size == 1:
         taps = [axis.tap(number, n) for n in range(taps_along(axis) or 0)]
-        return Block(
-            axis, list(map(_emitted, taps)), [Window(number, True, tuple(range(len(taps))))]
-        )
+        return Block(axis, list(map(_emitted, taps)), [Window(number, True, range(len(taps)))])
     assert axis.period
     last = ceil_div(axis.outputs, size) - 1
     number, advance = 0 if last == 0 else number, size // axis.period.outputs * axis.period.inputs

@@ -52,10 +52,8 @@ def emit_weighted_pool(plan: WeightedPoolPlan, thread: Thread) -> None:
 
     def pool(at: Shape) -> None:
         item, *numbers, channel = at
-        factors = [
-            convert((weights + (tap * channels + channel)).load(), plan.weights, Element.F32)
-            for tap in range(int(most_taps(convolution.axes)))
-        ]
+        starts = range(0, int(most_taps(convolution.axes)) * channels, channels)
+        factors = [in_steps((weights + (n + channel)).load(), plan.weights) for n in starts]
 
         def load(tap: Shape, is_real: Condition) -> ir.Value:
             position = flatten((item, *tap), (convolution.batch, *convolution.lengths))
@@ -161,9 +159,8 @@ class _Tile:
         plan, convolution, number = self._plan, self._convolution, let(number)
         each = convolution.channels // (lanes or 1)
         *taps, within = coordinates(number, (*plan.taps, each))
-        is_term = plan.terms == plan.parts * plan.steps * STEP_TERMS or number < plan.terms // (
-            lanes or 1
-        )
+        is_full = plan.terms == plan.parts * plan.steps * STEP_TERMS
+        is_term = is_full or number < plan.terms // (lanes or 1)
         values = []
         for item, *window in self._windows:
             along = list(map(_tap, convolution.axes, window, self._phase, taps))

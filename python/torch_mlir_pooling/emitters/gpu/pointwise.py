@@ -26,9 +26,8 @@ def emit(plan: ElementsPlan, thread: Thread) -> None:
         size = positions * part.channels
         addends = ((source + n * size).load(plan.lanes) for n in range(plan.addends))
         value = apply(part.steps, functools.reduce(add, addends))
-        finisher.store(
-            value, Place(position // plane, position, channel), thread.buffers[-1] + offset
-        )
+        place = Place(position // plane, position, channel)
+        finisher.store(value, place, thread.buffers[-1] + offset)
 
     first = 0
     for part, source in zip(parts, thread.buffers, strict=False):

@@ -92,16 +92,13 @@ def define(kernel: GridKernel, body: Callable[[GridKernel, Thread], None]) -> No
         kernel = substitute(kernel, dict(enumerate(sizes)))
         memory = _Memory()
         buffers = list(map(memory.bound, list(entry.arguments)[numbers:], elements))
-        threads = scf.ForallOp(
-            [0], [kernel.threads], [1], mapping=ir.Attribute.parse("[#gpu.thread<x>]")
-        )
+        mapping = ir.Attribute.parse("[#gpu.thread<x>]")
+        threads = scf.ForallOp([0], [kernel.threads], [1], mapping=mapping)
         func.ReturnOp([])
     with ir.InsertionPoint(threads.body):
         known, fits = kernel.useful_shares, kernel.is_narrow
-        count, number = (
-            known if isinstance(known, int) else workgroups,
-            symbol(threads.induction_variables[0]),
-        )
+        count = known if isinstance(known, int) else workgroups
+        number = symbol(threads.induction_variables[0])
 
         def run() -> None:
             group = workgroup("id")
@@ -124,9 +121,8 @@ class _Memory:
     def __init__(self) -> None:
         # IREE may pack a tensor into a larger buffer, so a binding's memref has an offset. For
         # Vulkan it cannot compile such a memref if it sees that the offset is zero.
-        self._zero = ir.Operation.create(
-            "util.optimization_barrier", [ir.IndexType.get()], [index(0)]
-        ).result
+        zero = index(0)
+        self._zero = ir.Operation.create("util.optimization_barrier", [zero.type], [zero]).result
         self._start = ir.InsertionPoint(index(0).owner)
         self._shared: dict[str, View] = {}
 

@@ -8,7 +8,7 @@ from torch_mlir.dialects import arith
 from ...ops.elements import Element
 from ...ops.sizes import Expr, Shape
 from ...planner.dispatch import DispatchPlan, GridKernel
-from .. import arithmetic
+from ..arithmetic import type_of
 from ..indexing import as_element, index, indices, let
 from ..linalg.generic import reduced
 from ..linalg.tensors import Order, Tensor, physical, tensor_type
@@ -62,10 +62,7 @@ def _dispatch(
         "entry_points": ir.ArrayAttr.get([executable_for(plan, module)]),
         "operandSegmentSizes": ir.DenseI32ArrayAttr.get(list(map(len, groups))),
     }
-    types = [
-        tensor_type(physical(shape, order), arithmetic.type_of(element))
-        for shape, order, element in outputs
-    ]
+    types = [tensor_type(physical(*output[:2]), type_of(output[2])) for output in outputs]
     operands = [value for group in groups for value in group]
     op = ir.Operation.create("flow.dispatch", types, operands, attributes)
     return [Tensor(value, *output[:2]) for value, output in zip(op.results, outputs, strict=True)]

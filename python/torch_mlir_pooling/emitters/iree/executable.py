@@ -100,14 +100,9 @@ def _entry(name: str, plan: DispatchPlan) -> None:
             scratch = memory[buffers] + share * scratch_bytes
         else:
             scratch = Buffer.on_stack(scratch_bytes, Element.I8)
-        status = convention.call(
-            convention.Arguments(
-                sizes,
-                [buffer.pointer for buffer in memory[:buffers]],
-                scratch.pointer,
-                *(as_element(number, Element.I64) for number in (share, shares)),
-            )
-        )
+        pointers = [buffer.pointer for buffer in memory[:buffers]]
+        numbers = (as_element(number, Element.I64) for number in (share, shares))
+        status = convention.call(convention.Arguments(sizes, pointers, scratch.pointer, *numbers))
         if kernel.can_fail:
             (Buffer(memory[-1].pointer, Element.I32) + share).store(status)
         func.ReturnOp([])

@@ -73,9 +73,8 @@ class ChannelsLastRows:
 
         def column(at: Size) -> State:
             def read(position: Shape, offset: Size) -> State:
-                return reducer.lift(
-                    call.load(call.source + offset, width, cached.plane, channel), (*position, at)
-                )
+                value = call.load(call.source + offset, width, cached.plane, channel)
+                return reducer.lift(value, (*position, at))
 
             loads = Loads(cached.plane, (at,), width, width, skipped=channel)
             inside = all_of(at >= 0, at < axis.length)

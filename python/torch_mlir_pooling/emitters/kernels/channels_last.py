@@ -17,9 +17,8 @@ def emit(plan: ChannelsLastPlan, call: Invocation) -> None:
 
         def vector(channel: Size, lanes: int | None) -> None:
             def read(tap: Shape, offset: Size) -> State:
-                return reducer.lift(
-                    call.load(call.source + offset, lanes, plane, start + channel), tap
-                )
+                value = call.load(call.source + offset, lanes, plane, start + channel)
+                return reducer.lift(value, tap)
 
             loads = Loads(plane, (), lanes or 0, lanes, skipped=start + channel)
             state = call.fold(reducer, call.pooling.gathering_axes, at, loads, read)

@@ -95,9 +95,8 @@ class ChunkedRows:
         def lift(source: Buffer, position: Shape, column: int) -> State:
             # Until the rows are combined, an index names only the start of its row.
             along = 0 if call.pooling.has_indices else counting(chunk.origin + column, lanes)
-            return call.reducer.lift(
-                call.load(source + column, lanes, chunk.plane), (*position, along)
-            )
+            value = call.load(source + column, lanes, chunk.plane)
+            return call.reducer.lift(value, (*position, along))
 
         loads = Loads(chunk.plane, (chunk.origin,), len(columns) * lanes, lanes)
         loaded = reducer.split(call.fold(reducer, outer, row, loads, read))

@@ -4,6 +4,7 @@ The results of a band of rows then only have to combine rows of that scratch.
 """
 
 import functools
+from typing import Any
 
 from ...ops.axes import Sliding
 from ...ops.sizes import Shape, Size, maximum, minimum
@@ -21,9 +22,8 @@ from .registers import SideBySide
 def emit(plan: RowCachePlan, call: Invocation) -> None:
     *depth_axes, axis, _ = call.pooling.gathering_axes
     way, block, count = plan.along_row, plan.block, len(plan.block.windows)
-    rows = (
-        ChannelsFirstRows(call, way) if isinstance(way, Chunking) else ChannelsLastRows(call, way)
-    )
+    kind: Any = ChannelsFirstRows if isinstance(way, Chunking) else ChannelsLastRows
+    rows = kind(call, way)
     cache, pitch = Buffer(call.scratch, call.reducer.accumulators[0]), let(plan.pitch)
 
     def fill_cache(cached: CachedRows, depth: Shape, origin: Size, height: Size) -> None:

@@ -59,11 +59,9 @@ def generic(
         counters = [linalg.IndexOp(loop).result for loop in range(len(loops))]
         sizes: list[Size] = [symbol(counter) for counter in counters]
         arguments = list(block.arguments)
+        read, written = arguments[: len(inputs)], arguments[len(inputs) :]
         iteration = Iteration(
-            tuple(logical(sizes[:rank], order)),
-            tuple(sizes[rank:]),
-            arguments[: len(inputs)],
-            arguments[len(inputs) :],
+            tuple(logical(sizes[:rank], order)), tuple(sizes[rank:]), read, written
         )
         linalg.yield_(list(body(iteration)))
     for counter in counters:
@@ -94,9 +92,8 @@ def reduced(source: Tensor, combine: Callable[[ir.Value, ir.Value], ir.Value]) -
     """One i32, which starts as 0 and is combined with each element."""
     total = Tensor.filled((), (), constant(0, Element.I32))
     everywhere = Input(source, lambda _, loops: loops)
-    return generic(
-        [everywhere], [total], lambda at: [combine(*at.outputs, *at.inputs)], len(source.order)
-    )[0]
+    loops = len(source.order)
+    return generic([everywhere], [total], lambda at: [combine(*at.outputs, *at.inputs)], loops)[0]
 
 
 def laid_out(tensor: Tensor, order: Sequence[int]) -> Tensor:

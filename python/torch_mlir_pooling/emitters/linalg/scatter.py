@@ -79,9 +79,8 @@ def _follow_indices(
     if isinstance(reducer, Latest) or search.widest:
         widest, stray = greatest([*bounds, strays], 0, 2, measure, search.spreads)
     if isinstance(reducer, Latest):
-        check_no_stray_index(
-            arithmetic.convert(stray.at(()), Element.I64, Element.I32), pooling, context
-        )
+        status = arithmetic.convert(stray.at(()), Element.I64, Element.I32)
+        check_no_stray_index(status, pooling, context)
     result = Tensor.empty(pooling.result_shape, order, pooling.element)
     (value,) = either(
         search.widest is None or as_size(widest.at(())) <= search.widest,

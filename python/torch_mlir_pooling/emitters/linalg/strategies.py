@@ -41,12 +41,9 @@ def emit_pooling(
 def _without_taps(pooling: Pooling, order: Order) -> list[Tensor]:
     """Nothing is read: the gradient is zero, and the mean of nothing is NaN."""
     value = 0 if pooling.is_backward or not pooling.element.is_float else float("nan")
-    return [
-        Tensor.filled(
-            pooling.result_shape, order, constant(value if element.is_float else 0, element)
-        )
-        for element in pooling.result_elements
-    ]
+    elements = pooling.result_elements
+    values = (constant(value if element.is_float else 0, element) for element in elements)
+    return [Tensor.filled(pooling.result_shape, order, filler) for filler in values]
 
 
 def _reducer(pooling: Pooling, plan: LinalgPlan) -> Reducer:

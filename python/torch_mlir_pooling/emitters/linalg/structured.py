@@ -113,11 +113,8 @@ def _padded_sources(reduction: Reduction) -> list[Tensor]:
     if all(pad == 0 for pad in before + after):
         return [source.sliced(skipped, read) for source in reduction.sources]
     reducer = reduction.reducer
-    neutral = (
-        [arithmetic.constant(reducer.padding, reducer.pooling.element)]
-        if reduction.is_first
-        else reducer.identity()
-    )
+    padding, element = reducer.padding, reducer.pooling.element
+    neutral = [arithmetic.constant(padding, element)] if reduction.is_first else reducer.identity()
     return [
         source.padded(before, after, scalar).sliced(skipped, read)
         for source, scalar in zip(reduction.sources, neutral, strict=True)

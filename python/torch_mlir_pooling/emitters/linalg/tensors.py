@@ -60,9 +60,7 @@ class Tensor:
     def of(value: ir.Value) -> Tensor:
         """In the order in which it lies, with each dynamic size read from it here."""
         sizes = enumerate(value.type.shape)
-        shape = tuple(
-            size if size >= 0 else symbol(tensor.dim(value, index(n))) for n, size in sizes
-        )
+        shape = tuple(s if s >= 0 else symbol(tensor.dim(value, index(n))) for n, s in sizes)
         return Tensor(value, shape, row_major(shape))
 
     @staticmethod
@@ -77,9 +75,8 @@ class Tensor:
     def constant(values: NDArray[Any]) -> Tensor:
         """A flat array, which the module shares rather than copies."""
         kind = tensor_type(values.shape, type_of(Element(values.dtype.name)))
-        data = ir.DenseResourceElementsAttr.get_from_buffer(
-            values.view(f"i{values.itemsize}"), "constant", kind
-        )
+        bits = values.view(f"i{values.itemsize}")
+        data = ir.DenseResourceElementsAttr.get_from_buffer(bits, "constant", kind)
         return Tensor(arith.constant(kind, data), values.shape, (0,))
 
     @staticmethod
@@ -110,9 +107,7 @@ class Tensor:
     def unfused(self) -> Tensor:
         """The same elements, reshaped to have a leading 1."""
         if self.shape:
-            return self.reshaped(
-                (1, *self.shape), (0, *(dimension + 1 for dimension in self.order))
-            )
+            return self.reshaped((1, *self.shape), (0, *(n + 1 for n in self.order)))
         # IREE cannot take the reshape of a scalar.
         kind = tensor_type([1], self.value.type.element_type)
         return Tensor(tensor.expand_shape(kind, self.value, [], [], [1]), (1,), (0,))
@@ -140,9 +135,7 @@ class Tensor:
         return replace(self, value=tensor.insert_slice(part.value, self.value, *box))
 
     def _box(self, offsets: Shape, sizes: Shape, strides: Shape = ()) -> list[Any]:
-        lists = [
-            physical(part, self.order) for part in (offsets, sizes, strides or (1,) * len(sizes))
-        ]
+        lists = [physical(p, self.order) for p in (offsets, sizes, strides or (1,) * len(sizes))]
         return [*map(_dynamic, lists), *map(_static, lists)]
 
     def padded(self, before: Shape, after: Shape, scalar: ir.Value) -> Tensor:
@@ -150,9 +143,8 @@ class Tensor:
             return self
         shape = tuple(map(lambda *parts: sum(parts), self.shape, before, after))
         lists = [physical(before, self.order), physical(after, self.order)]
-        pad = tensor.PadOp(
-            self._type(shape), self.value, *map(_dynamic, lists), *map(_static, lists)
-        )
+        widths = *map(_dynamic, lists), *map(_static, lists)
+        pad = tensor.PadOp(self._type(shape), self.value, *widths)
         with ir.InsertionPoint(pad.region.blocks.append(*[ir.IndexType.get()] * len(shape))):
             tensor.yield_(scalar)
         return Tensor(pad.result, shape, self.order)

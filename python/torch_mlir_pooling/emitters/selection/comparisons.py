@@ -23,9 +23,8 @@ def sort_key(value: ir.Value, ranking: Ranking) -> ir.Value:
     key = key if element.bits == 64 else arith.extui(type_of(Element.I64), key)
     if element.is_float:
         size = arith.andi(key, long(sign - 1))
-        key = arith.select(
-            equals(size, key), arith.addi(size, long(sign)), arith.subi(long(sign), size)
-        )
+        above, below = arith.addi(size, long(sign)), arith.subi(long(sign), size)
+        key = arith.select(equals(size, key), above, below)
         key = arith.select(is_nan(value), long(2 * sign - 1), key)
     elif element is not Element.U8:
         key = arith.xori(key, long(sign))
@@ -64,10 +63,8 @@ def overlaps(first: Box, second: Box, limit: ir.Value, element: Element) -> ir.V
         return arith.select(wins, left, right)
 
     def shared(axis: int) -> ir.Value:
-        end, start = (
-            pick(first[axis + 2], second[axis + 2], False),
-            pick(first[axis], second[axis], True),
-        )
+        end = pick(first[axis + 2], second[axis + 2], False)
+        start = pick(first[axis], second[axis], True)
         return pick(arith.subf(end, start), constant(0, element, lanes_of(end)), True)
 
     both = _area(shared(0), shared(1))

@@ -39,13 +39,13 @@ def emit_ranking(plan: RankingPlan, arguments: Arguments, buffers: Sequence[Buff
             return symbol(arith.cmpi(arith.CmpIPredicate.ule, sort_key(value, ranking), bound))
 
         places, _ = _sorted(values, ranking, may_count, arguments.scratch)
-        repeat(
-            0,
-            count,
-            lambda n: (result + (row * count + n)).store(
+
+        def copy(n: Size) -> None:
+            (result + (row * count + n)).store(
                 convert((places + n).load(), Element.I32, Element.I64)
-            ),
-        )
+            )
+
+        repeat(0, count, copy)
 
     repeat(*arguments.units(product(ranking.batch)), rank)
 

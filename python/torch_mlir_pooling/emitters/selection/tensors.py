@@ -43,18 +43,16 @@ def _table(
 
 def _taken(source: Tensor, places: Tensor, element: Element) -> Tensor:
     read = source.reader()
-    return _table(
-        places.shape, element, lambda at: read((*at.point[:-1], as_size(at.inputs[0]))), places
-    )
+    shape = places.shape
+    return _table(shape, element, lambda at: read((*at.point[:-1], as_size(*at.inputs))), places)
 
 
 def emit_ranking(ranking: Ranking, plan: DispatchPlan | None, source: Tensor) -> list[Tensor]:
     """The values and their places."""
     shape = ranking.result_shape
     if plan:
-        (places,) = emit_dispatch(
-            plan, [laid_out(source, row_major(shape))], shape, row_major(shape)
-        )
+        order = row_major(shape)
+        (places,) = emit_dispatch(plan, [laid_out(source, order)], shape, order)
     else:
         places = _merge_sorted(ranking, source).sliced((0,) * len(shape), shape)
     return [_taken(source, places, ranking.element), places]
@@ -65,15 +63,13 @@ def _merge_sorted(ranking: Ranking, source: Tensor) -> Tensor:
 
     def by_bits(values: Tensor, shift: int) -> Tensor:
         def tagged(at: Iteration) -> ir.Value:
-            key = arith.andi(
-                arith.shrui(sort_key(at.inputs[0], ranking), long(shift)), long(2**32 - 1)
-            )
+            shifted = arith.shrui(sort_key(at.inputs[0], ranking), long(shift))
+            key = arith.andi(shifted, long(2**32 - 1))
             return arith.ori(arith.shli(key, long(31)), as_element(at.point[-1], Element.I64))
 
         merged = sorted_rows(_table(source.shape, Element.I64, tagged, values))
-        return _table(
-            source.shape, Element.I64, lambda at: arith.andi(at.inputs[0], long(2**31 - 1)), merged
-        )
+        low = long(2**31 - 1)
+        return _table(source.shape, Element.I64, lambda at: arith.andi(at.inputs[0], low), merged)
 
     places = by_bits(source, 0)
     if ranking.element.bits <= 32:
@@ -123,12 +119,8 @@ def _listed_in_rounds(
 ) -> Tensor:
     """In each round, every row keeps its best pending box, and drops those that overlap it."""
     ranked, order = emit_ranking(suppression.scores, None, scores)
-    shape, element, read_order, read_box = (
-        order.shape,
-        suppression.element,
-        order.reader(),
-        boxes.reader(),
-    )
+    shape, element = order.shape, suppression.element
+    read_order, read_box = order.reader(), boxes.reader()
 
     def number(tensor: Tensor) -> ir.Value:
         return tensor.at((0,) * len(tensor.shape))
@@ -159,9 +151,8 @@ def _listed_in_rounds(
             *row, rank = at.point
             best, (fate,) = as_size(read_first(row)), at.inputs
             drops = overlaps(box_at(row, best), box_at(row, rank), number(limit), element)
-            (found,) = choose(
-                equal(rank, best), [_fate(_KEPT)], [arith.select(drops, _fate(_DROPPED), fate)]
-            )
+            other = arith.select(drops, _fate(_DROPPED), fate)
+            (found,) = choose(equal(rank, best), [_fate(_KEPT)], [other])
             return arith.select(equals(fate, _fate(_PENDING)), found, fate)
 
         return _table(shape, Element.I32, settle, fates)
@@ -210,6 +201,5 @@ def _fate(fate: int) -> ir.Value:
 
 
 def _count(fates: Tensor, fate: int) -> Size:
-    return as_size(
-        reduced(fates, lambda count, found: arith.addi(count, _flag(found, fate))).at(())
-    )
+    total = reduced(fates, lambda count, found: arith.addi(count, _flag(found, fate)))
+    return as_size(total.at(()))

@@ -5,7 +5,6 @@ contents if they are constant. Tensors have Python's operators.
 """
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
@@ -185,9 +184,7 @@ class Expansion:
         if all(isinstance(plain(entry), int) for entry in entries.flat):
             return self.constant(entries.astype(np.int64))
         measured: dict[onnx_ir.Value, int] = {}
-        words = list(
-            itertools.chain(*(self.scope.symbols.postfix(e, measured) for e in entries.flat))
-        )
+        words = [word for e in entries.flat for word in self.scope.symbols.postfix(e, measured)]
         kind, operands = (TensorProto.INT64, entries.shape), self.tensors(list(measured))
         (result,) = self.stated("Sizes", [kind], *operands, postfix=" ".join(words))
         result.value.meta["entries"] = entries

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx
 from onnx import TypeProto, helper
+from onnx.shape_inference import infer_node_outputs
 from onnx_ir import serde
 
 from .expansion import Expansion, Tensor
@@ -81,17 +82,15 @@ def _inferred(new: Expansion) -> dict[str, TypeProto]:
         opset = onnx.defs.onnx_opset_version()
     small = {name: x.value.const_value for name, x in operands.items()}
     try:
-        return onnx.shape_inference.infer_node_outputs(
+        schema, types = (
             onnx.defs.get_schema(op, opset),
-            node_proto(new),
-            {name: type_proto(x) for name, x in operands.items()},
-            {
-                n: serde.serialize_tensor(t)
-                for n, t in small.items()
-                if t and t.size <= MOST_ENTRIES
-            },
-            opset_imports=[helper.make_opsetid("", opset)],
+            {n: type_proto(x) for n, x in operands.items()},
         )
+        data = {
+            n: serde.serialize_tensor(t) for n, t in small.items() if t and t.size <= MOST_ENTRIES
+        }
+        imports = [helper.make_opsetid("", opset)]
+        return infer_node_outputs(schema, node_proto(new), types, data, opset_imports=imports)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
         new.node.doc_string = f"ONNX finds it malformed: {str(error).splitlines()[0]}"
         if not new.declared:
@@ -109,10 +108,8 @@ def _formulas(new: Expansion) -> Sequence[Size] | None:
 
 
 def declared_shape(info: onnx.ValueInfoProto) -> list[int | None]:
-    dimensions = info.type.tensor_type.shape.dim
-    return [
-        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None for d in dimensions
-    ]
+    sizes = info.type.tensor_type.shape.dim
+    return [d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None for d in sizes]
 
 
 def broadcast(new: Expansion, *shapes: Sequence[Size]) -> list[Size]:

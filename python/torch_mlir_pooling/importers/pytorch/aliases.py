@@ -9,6 +9,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ... import torch_internals as internals
+from .fx_graphs import graph_modules
 
 _aten = torch.ops.aten
 # These run their subgraph once, under another gradient mode or under autocast.
@@ -41,12 +42,8 @@ class Aliases:
         self._observed: set[Node] = set()
         placeholders = module.graph.find_nodes(op="placeholder")
         self.outputs = self._follow(module, list(map(Origin, placeholders)))
-        graphs = [inner.graph for inner in module.modules() if isinstance(inner, GraphModule)]
-        self.reads_addresses = any(
-            getattr(node.target, "overloadpacket", None) in _BY_ADDRESS
-            for graph in graphs
-            for node in graph.nodes
-        )
+        graphs = [inner.graph for inner in graph_modules(module)]
+        self.reads_addresses = any(_packet(n) in _BY_ADDRESS for g in graphs for n in g.nodes)
 
     @property
     def depends_on_strides(self) -> bool:
@@ -91,7 +88,7 @@ class Aliases:
         # A view and a copy differ only by a write that comes after them.
         self._observed |= written & self._perhaps_copied
         target: Any = node.target
-        if getattr(target, "overloadpacket", None) in _BY_ADDRESS or rounds_by_layout(node):
+        if _packet(node) in _BY_ADDRESS or rounds_by_layout(node):
             self._observed.add(self.origins[node.all_input_nodes[0]].owner)
         if not aliased or not any(
             result.alias_info for result in internals.schema_of(target).returns
@@ -105,12 +102,10 @@ class Aliases:
 
 def rounds_by_layout(node: Node) -> bool:
     """Whether it is a nearest resize that may pick other elements if the channels lie last."""
-    if getattr(node.target, "overloadpacket", None) not in _NEAREST:
+    if _packet(node) not in _NEAREST:
         return False
-    (_, channels, *before), after = (
-        node.all_input_nodes[0].meta["val"].shape,
-        node.meta["val"].shape,
-    )
+    _, channels, *before = node.all_input_nodes[0].meta["val"].shape
+    after = node.meta["val"].shape
     factors = internals.pytree.tree_leaves(node.args[2:])
     return not statically_known_true(channels < 4) and any(
         isinstance(factor, float)
@@ -138,3 +133,7 @@ def aliased_operands(node: Node) -> Iterator[tuple[Node, bool]]:
             for operand in internals.pytree.tree_leaves(given.get(parameter.name)):
                 if isinstance(operand, Node):
                     yield operand, parameter.alias_info.is_write
+
+
+def _packet(node: Node) -> Any:
+    return getattr(node.target, "overloadpacket", None)

@@ -63,7 +63,7 @@ class Snapshot:
     def __init__(self, model: torch.nn.Module) -> None:
         self._modules = dict(model.named_modules())
         self._attributes = {
-            (path, key): Attribute(path, self._modules[path], key) for path, key in self._keys()
+            (p, key): Attribute(p, self._modules[p], key) for p, key in self._keys()
         }
 
     def changed(self) -> list[Attribute]:

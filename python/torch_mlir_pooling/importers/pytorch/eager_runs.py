@@ -84,16 +84,11 @@ def _remembers(model: torch.nn.Module, arguments: Any, names: Collection[str]) -
 
     # The samples take turns with no period, which a delay could match.
     def call(number: int, keeps: Collection[str]) -> list[Any]:
-        sample = pytree.tree_map_only(
-            torch.Tensor, lambda t: t.detach().clone(), samples[number.bit_count() % 2]
-        )
+        given = samples[number.bit_count() % 2]
+        sample = pytree.tree_map_only(torch.Tensor, lambda t: t.detach().clone(), given)
         with attributes_kept(model, but=keeps):
             outputs, left = call_apart(model, sample, {})
-        values = [
-            *outputs,
-            *pytree.tree_leaves(sample),
-            *(left[n] for n, _ in model.named_buffers()),
-        ]
+        values = outputs + pytree.tree_leaves(sample) + [left[n] for n, _ in model.named_buffers()]
         return [value for value in values if isinstance(value, torch.Tensor | int | float)]
 
     try:

@@ -31,10 +31,8 @@ def with_tables_filled(program: ExportedProgram) -> ExportedProgram:
     if not program.graph.find_nodes(op="call_function", target=_FILL):
         return program
     program = editable_copy(program)
-    aliases, names = (
-        Aliases(program.graph_module),
-        program.graph_signature.inputs_to_lifted_tensor_constants,
-    )
+    aliases = Aliases(program.graph_module)
+    names = program.graph_signature.inputs_to_lifted_tensor_constants
     # `table[...] = 1` is traced as a copy of a literal tensor, which it alone reads.
     literals = {
         copy: program.constants[names[source.name]]

@@ -66,7 +66,7 @@ class FlatProgram:
         self._return([*self.outputs, *self.new_values.values()])
         # A region under `no_grad` or autocast is one node, which does not say that it writes.
         graph.eliminate_dead_code(
-            lambda node: node.is_impure() or isinstance(node.target, HigherOrderOperator)
+            lambda n: n.is_impure() or isinstance(n.target, HigherOrderOperator)
         )
         restore_global_pooling(self.module)
         self.aliases = Aliases(self.module)
@@ -117,9 +117,8 @@ class FlatProgram:
             graph.erase_node(node)
         for function, op in _INTEGER_OPS.items():
             for node in graph.find_nodes(op="call_function", target=function):
-                is_bitwise = op.__name__.startswith("__") and isinstance(
-                    node.meta["val"], torch.SymInt
-                )
+                is_integer = isinstance(node.meta["val"], torch.SymInt)
+                is_bitwise = is_integer and op.__name__.startswith("__")
                 node.target = function if is_bitwise else op
         return import_graph(self.module)
 

@@ -73,3 +73,7 @@ def _origin(node: torch.fx.Node) -> str:
     """The function or module that a node was traced from, in snake case."""
     traced_from = [node.meta.get("torch_fn"), *(node.meta.get("source_fn_stack") or ())[-1:]]
     return str(traced_from).replace("AdaptiveAvgPool", "adaptive_avg_pool")
+
+
+def graph_modules(root: torch.fx.GraphModule) -> list[torch.fx.GraphModule]:
+    return [module for module in root.modules() if isinstance(module, torch.fx.GraphModule)]

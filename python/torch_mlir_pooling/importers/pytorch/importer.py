@@ -30,9 +30,8 @@ def importing(
     private(_FX_IMPORTER, "FxImporter._cc")
     private(_FX_IMPORTER, "ContextCache.get_node_location")
     if importer is None:
-        importer = FxImporter(
-            context=new_context(), hooks=BufferLiterals(_tensor_types, hooks, shares)
-        )
+        hooks = BufferLiterals(_tensor_types, hooks, shares)
+        importer = FxImporter(context=new_context(), hooks=hooks)
     cache = importer._cc
     importer._cc = _LocatingCache(cache, importer.module_op.context)
     try:

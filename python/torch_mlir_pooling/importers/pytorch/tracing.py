@@ -83,17 +83,10 @@ def trace(
         )
     arguments = _separated((tuple(inputs), dict(named or {})), model)
     watcher = _Watcher()
-    program, assumes_no_unit_sizes = _export_for_all_sizes(
-        model, arguments, dynamic_shapes, watcher
-    )
+    program, skips_one = _export_for_all_sizes(model, arguments, dynamic_shapes, watcher)
     refuse_python_state(model, arguments, watcher.read & watcher.changed)
-    return Trace(
-        program,
-        watcher.asks_for_strides,
-        assumes_no_unit_sizes,
-        watcher.read - watcher.changed,
-        watcher.assigned_buffers,
-    )
+    settings = watcher.read - watcher.changed
+    return Trace(program, watcher.asks_for_strides, skips_one, settings, watcher.assigned_buffers)
 
 
 def _export_for_all_sizes(

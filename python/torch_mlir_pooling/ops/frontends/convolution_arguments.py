@@ -55,9 +55,8 @@ def describe(
         f"{'input' if is_transposed else 'output'} channels",
     )
     channels, features = (outer // groups, inner) if is_transposed else (inner, outer // groups)
-    convolution = Convolution(
-        source.shape[0], groups, channels, features, axes, element, has_bias=len(specs) == 3
-    )
+    has_bias = len(specs) == 3
+    convolution = Convolution(source.shape[0], groups, channels, features, axes, element, has_bias)
     for name, found, shape in zip(_NAMES, specs, convolution.operand_shapes, strict=False):
         rules.same_shape(name, found.shape, shape)
         rules.require(found.element is element, f"{name} is {found.element}, but must be {element}")

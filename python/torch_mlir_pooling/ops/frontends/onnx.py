@@ -167,12 +167,8 @@ def declared_axes(node: Node, lengths: Shape, rules: Rules) -> list[Sliding]:
     pads = integers(node, "pads", 2 * rank, 0, rules)
     columns = [integers(node, n, rank, 1, rules) for n in ("kernel_shape", "strides", "dilations")]
     ceil_mode = node.flag("ceil_mode")
-    return [
-        Sliding(length, kernel, stride, dilation, before, after, ceil_mode)
-        for length, kernel, stride, dilation, before, after in zip(
-            lengths, *columns, pads[:rank], pads[rank:], strict=True
-        )
-    ]
+    rows = zip(lengths, *columns, pads[:rank], pads[rank:], strict=True)
+    return [replace(Sliding(*row), ceil_mode=ceil_mode) for row in rows]
 
 
 def windows(node: Node, lengths: Shape, rules: Rules) -> tuple[Sliding, ...]:

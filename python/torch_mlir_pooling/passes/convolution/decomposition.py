@@ -4,14 +4,13 @@ import math
 
 from torch_mlir import ir
 
-from ...emitters.checks import check_rules
 from ...emitters.convolution.portable import emit_convolution
 from ...errors import PoolingError
 from ...ops.convolution import Convolution
 from ...ops.elements import Element
 from ...planner.convolution.portable import PortablePlan, plan_portable
 from ...report import Entry, entry_for
-from ..bridge import Bridge, message_start, to_torch
+from ..bridge import Bridge, to_torch
 from ..fusion import quantization
 from ..groups import Group
 from ..job import Job
@@ -43,9 +42,8 @@ def decompose(job: Job) -> None:
             job.convolutions.append(Entry(name, where, None, f"torch-mlir lowers it{suffix}"))
             continue
         plan = plan_portable(convolution, job.target.convolution)
-        job.convolutions.append(
-            entry_for(name, where, convolution, plan.strategy, plan.reason + suffix)
-        )
+        why = plan.reason + suffix
+        job.convolutions.append(entry_for(name, where, convolution, plan.strategy, why))
         with op.context, op.location, ir.InsertionPoint(op):
             op.result.replace_all_uses_with(_replacement(group, plan))
         op.erase()
@@ -61,10 +59,7 @@ def _suits_torch_mlir(convolution: Convolution) -> bool:
 
 def _replacement(group: Group[Convolution], plan: PortablePlan) -> ir.Value:
     bridge = Bridge(group)
-    convolution, plan, rules = bridge.emit_sizes(
-        (group.description, plan, tuple(group.rules.deferred))
-    )
-    check_rules(rules, message_start(group.op))
+    convolution, plan = bridge.checked((group.description, plan))
     operands = list(map(bridge.operand, group.operands, convolution.operand_shapes))
     scales = _scales(group) if convolution.element is Element.F32 else ()
     result = emit_convolution(convolution, plan, operands, scales)

@@ -19,12 +19,10 @@ def emit_convolution_group(site: Site[Convolution]) -> Results:
     tables = dict(group.tables)
     described, weights = folded(group.description, group.weights, tables)
     site = replace(site, group=replace(group, tables=tables))
-    convolution = site.checked(described)
+    convolution = site.bridge.checked(described)
     source = site.bridge.operand(group.operands[0], convolution.source_shape)
-    shape, forced = (
-        convolution.result_shape,
-        job.strategy if job.strategy in CONVOLUTION_STRATEGIES else None,
-    )
+    shape = convolution.result_shape
+    forced = job.strategy if job.strategy in CONVOLUTION_STRATEGIES else None
     last = channels_last(len(shape))
     # Only a CPU's kernels can also have the channels first.
     first = row_major(shape) if job.target.has_cpu_kernels else last

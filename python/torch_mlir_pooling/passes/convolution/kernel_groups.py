@@ -85,10 +85,5 @@ def _from_further_back(
         )
     )
     operands = (in_order(source),)
-    return replace(
-        group,
-        description=replace(group.description, axes=axes, stored=stored),
-        given=operands,
-        operands=operands,
-        before=(*before, *between),
-    )
+    described, ops = replace(group.description, axes=axes, stored=stored), (*before, *between)
+    return replace(group, description=described, given=operands, operands=operands, before=ops)

@@ -75,9 +75,7 @@ def matrix_group(
     axes = tuple(Sliding(length, kernel=1) for length in lengths)
     product = replace(group.description, batch=batch, axes=axes)
     taps = (..., *[None] * len(axes))
-    weights = read_weights(
-        product, matrix, lambda array: (array if is_by_feature else array.T)[taps]
-    )
+    weights = read_weights(product, matrix, lambda w: (w if is_by_feature else w.T)[taps])
     group = replace(group, description=product, weights=weights)
     return with_source_in_rows(group, unfoldable)
 

@@ -31,9 +31,8 @@ def plain_argument(value: ir.Value) -> Any:
     if op and stem_of(op) in _FILLERS and declared(value)[1] in (*REALS, "i1"):
         number = op.operands[_FILLERS[stem_of(op)]]
         maker = producer(number)
-        number = plain_argument(
-            maker.operands[0] if name_of(maker) == "torch.aten.Int.bool" and maker else number
-        )
+        number = maker.operands[0] if maker and name_of(maker) == "torch.aten.Int.bool" else number
+        number = plain_argument(number)
         return number if isinstance(number, int | float) else value
     values = quantization.constant_reals(value) if set(shape) <= {1} else None
     return value if values is None else values.item()

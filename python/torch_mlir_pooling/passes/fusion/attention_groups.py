@@ -138,9 +138,8 @@ def _softmax(scores: ir.Value, chains: Chains) -> tuple[ir.Operation, Blank, Cha
     require(len(found) == 1 and found[0] not in chains.unfoldable)
     softmax, rank = found[0], len(chains.terms.shape)
     if name_of(softmax) == "onnx.Softmax":
-        axis = onnx_attributes(softmax).get(
-            "axis", -1 if (onnx_opset(softmax) or 0) >= _LAST_AXIS else 1
-        )
+        usual = -1 if (onnx_opset(softmax) or 0) >= _LAST_AXIS else 1
+        axis = onnx_attributes(softmax).get("axis", usual)
     else:
         axis = plain_argument(softmax.operands[1])
     require(axis in (-1, rank - 1) and declared(softmax.result)[1] in REALS)
@@ -198,11 +197,8 @@ def _result(
         view: Strided | None = Strided.dense(moved)
         for undone, earlier in zip(chain.ops[::-1], shapes[-2::-1], strict=True):
             order = permutation_of(undone)
-            view = view and (
-                view.permuted(logical(range(len(order)), order))
-                if order
-                else view.reshaped(earlier)
-            )
+            back = order and logical(range(len(order)), order)
+            view = view and (view.permuted(back) if back else view.reshaped(earlier))
         if view and view.last_stride == 1:
             found = chain, moved, view
     return found[0], found[1], Stack(found[2].stacked(), Element(declared(found[0].end)[1]))

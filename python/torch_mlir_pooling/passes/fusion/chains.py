@@ -95,11 +95,8 @@ class Chains:
         op = only_user(value)
         if op is None or op in self.unfoldable or op.block != _block_of(value):
             return None
-        return (
-            Chain(op.result, (), (op,))
-            if declared(value)[1] in REALS and self.terms.move(op)
-            else None
-        )
+        moves = declared(value)[1] in REALS and self.terms.move(op)
+        return Chain(op.result, (), (op,)) if moves else None
 
     def link(self, op: ir.Operation, value: ir.Value) -> Chain | None:
         """The steps of one op that reads `value`."""
@@ -164,9 +161,8 @@ class Chains:
         if ITSELF not in arguments or not all(map(_is_factor, factors)):
             return None
         with contextlib.suppress(UnsupportedPoolingError):
-            return (
-                shared + steps_of(stem, arguments, onnx_attributes(op), terms) + factors + rounding
-            )
+            own = steps_of(stem, arguments, onnx_attributes(op), terms)
+            return shared + own + factors + rounding
         return None
 
     def _prelu(self, value: ir.Value) -> Chain | None:
@@ -179,9 +175,8 @@ class Chains:
         if list(choice.operands) != [test.result, value, product.result]:
             return None
         is_private = all(list(users(op.result)) == [choice] for op in (test, product))
-        is_plain = constant(test.operands[1]) == 0 and all(
-            self._may_fold(o, value) for o in readers
-        )
+        may_fold = all(self._may_fold(reader, value) for reader in readers)
+        is_plain = may_fold and constant(test.operands[1]) == 0
         match is_private and is_plain and self.link(product, value):
             case Chain(steps=(Scale(slope), *rounding)):
                 return Chain(choice.result, (Leak(slope), *rounding), tuple(readers))

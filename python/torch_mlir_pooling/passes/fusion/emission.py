@@ -18,7 +18,7 @@ _GATHER = "gather", "its ops only move whole rows, so one table says where each 
 
 def emit_pointwise_group(site: Site[Pointwise]) -> Results:
     job, group, bridge = site.job, site.group, site.bridge
-    pointwise = site.checked(group.description)
+    pointwise = site.bridge.checked(group.description)
     about = _GATHER if pointwise.gathers else (PointwisePlan.name, PointwisePlan.reason)
     job.others.append(site.entry(*about))
     shape = pointwise.result_shape
@@ -42,7 +42,7 @@ def _joined(site: Site[Pointwise], pointwise: Pointwise, operands: list[Tensor])
 
 
 def emit_norm_group(site: Site[Normalization]) -> Results:
-    tuning, norm = site.job.target.kernels, site.checked(site.group.description)
+    tuning, norm = site.job.target.kernels, site.bridge.checked(site.group.description)
     assert tuning
     plan, shape = plan_norm(norm, tuning), norm.result_shape
     site.job.others.append(site.entry(plan.name, plan.reason))
@@ -56,7 +56,7 @@ def emit_norm_group(site: Site[Normalization]) -> Results:
 
 
 def emit_attention_group(site: Site[Attention]) -> Results:
-    attention = site.checked(site.group.description)
+    attention = site.bridge.checked(site.group.description)
     plan = plan_attention(attention, site.job.target)
     site.job.others.append(site.entry(plan.name, plan.reason))
     tensors = (site.bridge.operand(operand, None) for operand in site.group.operands)

@@ -85,11 +85,16 @@ def read_group_norm(op: ir.Operation) -> Norm | None:
     if not (rank > 1 and isinstance(groups, int | None) and isinstance(epsilon, float)):
         return None
     # An exporter's group norm has ones and zeros here, and its own vectors after a reshape.
-    gain, bias = (
-        v if declared(v)[1] and not np.all(constants.evaluate(v) == n) else None
-        for v, n in zip(given, (1, 0), strict=False)
-    )
+    gain, bias = map(_unless_all, given, (1, 0))
     return Norm(Mean(source, frozenset(range(2, rank)), groups), True, epsilon, op, gain, bias)
+
+
+def _unless_all(vector: ir.Value, neutral: int) -> ir.Value | None:
+    return (
+        vector
+        if declared(vector)[1] and not np.all(constants.evaluate(vector) == neutral)
+        else None
+    )
 
 
 def _spelled_out(last: ir.Operation) -> Norm | None:
@@ -136,11 +141,8 @@ def _made_by(value: ir.Value, stem: str) -> ir.Operation | None:
     """The op of this name in either dialect, unless it has a factor on its second operand."""
     op = producer(value)
     is_plain = op and stem_of(op).lower() == stem and len(op.operands) > 1
-    return (
-        op
-        if is_plain and op and all(plain_argument(v) == 1 for v in list(op.operands)[2:])
-        else None
-    )
+    factors = list(op.operands)[2:] if op else []
+    return op if is_plain and all(plain_argument(factor) == 1 for factor in factors) else None
 
 
 def _as_power(value: ir.Value) -> tuple[ir.Value, float, _Ops]:

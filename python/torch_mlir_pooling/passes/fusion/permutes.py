@@ -50,16 +50,13 @@ def fold_permutes(
         while (op := only_user(ordered.value)) and (permutation := foldable(op, _UNWRAP)):
             after.append(op)
             order = tuple(physical(ordered.order, permutation))
-            ordered = OrderedTensor(
-                op.result, order, None if op.name == _UNWRAP else ordered.scaling
-            )
+            scaling = None if op.name == _UNWRAP else ordered.scaling
+            ordered = OrderedTensor(op.result, order, scaling)
         return ordered
 
     operands = tuple(map(upstream, group.operands))
     results = tuple(map(downstream, group.results))
-    return replace(
-        group, operands=operands, results=results, before=tuple(before), after=tuple(after)
-    )
+    return replace(group, operands=operands, results=results, before=(*before,), after=(*after,))
 
 
 def with_source_in_rows(

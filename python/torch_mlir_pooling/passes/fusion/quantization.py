@@ -84,9 +84,8 @@ def parameters(op: ir.Operation | None) -> Parameters | None:
     if scales is None or zero_points is None or zero_points.dtype.kind == "f":
         return None
     is_exported = limits is not None
-    return Parameters(
-        element, scales.astype(np.float64), zero_points.astype(np.int64), limits, is_exported
-    )
+    scales, zero_points = scales.astype(np.float64), zero_points.astype(np.int64)
+    return Parameters(element, scales, zero_points, limits, is_exported)
 
 
 def _number(value: ir.Value) -> Any:

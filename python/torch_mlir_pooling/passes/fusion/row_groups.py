@@ -80,9 +80,7 @@ def _moved(value: ir.Value, known: dict[ir.Value, _Rows], made: set[ir.Value]) -
     if not (axis is not None or pad or is_view(op)) or not (shape := _static(value)):
         return None
     operands = joined or [op.operands[0]]
-    found = [
-        known.get(operand) or (_whole(operand) if operand in made else None) for operand in operands
-    ]
+    found = [known.get(x) or (_whole(x) if x in made else None) for x in operands]
     parts = [rows for rows in found if rows and found[0] and rows.source == found[0].source]
     if len(parts) < len(operands):
         return None
@@ -131,7 +129,6 @@ def _group(
     sources = (OrderedTensor(source, channels_last(len(_static(source) or ()))),) * count
     described, before = Pointwise(batch, tuple(lengths), parts, gathers=True), list(passed.values())
     group = Group(op, described, Rules(), sources, sources, (), tuple(dict.fromkeys(before[1:])))
-    group = followed(
-        group, Chain(value), Chains(IrTerms(shape, order, group.rules), claimed), element
-    )
+    chains = Chains(IrTerms(shape, order, group.rules), claimed)
+    group = followed(group, Chain(value), chains, element)
     return replace(group, tables={**group.tables, ROWS: flat})

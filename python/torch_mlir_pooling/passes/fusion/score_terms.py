@@ -144,9 +144,8 @@ class ScoreTerms(IrTerms):
         stack = self.sources.read(value, is_mask=True)[0]
         self.meet(stack.view.shape)
         self.masks.append((stack, len(self.shapes)))
-        return Operand(
-            len(self.masks) - 1, Spread.ELEMENTS, stack.element, (Scale(-1.0),) * negated
-        )
+        steps = (Scale(-1.0),) * negated
+        return Operand(len(self.masks) - 1, Spread.ELEMENTS, stack.element, steps)
 
     def of_channels(self, values: Any) -> Term:
         raise UnsupportedPoolingError("scores have no channels")

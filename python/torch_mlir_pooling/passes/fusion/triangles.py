@@ -73,11 +73,8 @@ def _read(value: ir.Value, depth: int) -> Any:
             return _Ramp(left.rows - right.rows, left.columns - right.columns)
         case "trilu", [int() | float() as number, *diagonal]:
             upper = onnx_attributes(op).get("upper", 1)
-            return (
-                np.array([0, number] if upper else [number, 0])
-                if (diagonal or [0]) == [upper]
-                else None
-            )
+            sides = np.array([0, number] if upper else [number, 0])
+            return sides if (diagonal or [0]) == [upper] else None
         case _, [_Ramp() as left, (_Ramp() | 0) as right] if stem in _COMPARISONS:
             right = right or _Ramp(0, 0)
             rows, columns = left.rows - right.rows, left.columns - right.columns

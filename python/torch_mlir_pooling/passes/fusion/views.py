@@ -1,7 +1,7 @@
 """Reading the ops that only move elements, as strides. No IR is created."""
 
 from collections.abc import Container
-from typing import Any
+from typing import Any, cast
 
 from torch_mlir import ir
 
@@ -41,9 +41,7 @@ _SLICES = {*_aten("slice.Tensor", "select.int"), "onnx.Slice", "onnx.Gather", "o
 
 
 def is_view(op: ir.Operation | None) -> bool:
-    return op is not None and (
-        name_of(op) in _RESHAPES | _EXPANDS | _SLICES or bool(permutation_of(op))
-    )
+    return name_of(op) in _RESHAPES | _EXPANDS | _SLICES or bool(op and permutation_of(op))
 
 
 def sizes_of(value: ir.Value) -> Shape | None:
@@ -59,9 +57,7 @@ def _listed(op: ir.Operation) -> Shape | None:
     listed, stated = argument(op.operands[1]), declared(op.result)[0]
     if not isinstance(listed, list) or stated is None or len(listed) != len(stated):
         return None
-    return tuple(
-        given if size is None else size for given, size in zip(listed, stated, strict=True)
-    )
+    return tuple(listed[n] if size is None else size for n, size in enumerate(stated))
 
 
 def reshaped(op: ir.Operation | None, shape: Shape) -> Shape | None:
@@ -160,9 +156,8 @@ def concatenation(op: ir.Operation) -> tuple[list[ir.Value], int | None]:
     shape, element = declared(op.result)
     is_alike = values and all(declared(value)[1] == element for value in values)
     rank = len(shape or ())
-    return values, axis % rank if is_alike and isinstance(
-        axis, int
-    ) and -rank <= axis < rank else None
+    is_known = is_alike and axis in range(-rank, rank)
+    return values, cast(int, axis) % rank if is_known else None
 
 
 def before_reshapes(

@@ -4,11 +4,10 @@ from typing import Any
 
 from torch_mlir import ir
 
-from ...emitters.checks import check_rules
 from ...emitters.deformation import emit_deformed_taps
 from ...ops.frontends.deformation import describe_deformation
 from ...ops.rules import Rules
-from ..bridge import Bridge, message_start
+from ..bridge import Bridge
 from ..groups import Group, in_order
 from ..mlir.torch_builder import aten, element_of, rewriting
 from ..mlir.torch_dialect import from_builtin_tensor, value_tensor_type
@@ -34,8 +33,7 @@ def lower_deformable_convolutions(op: ir.Operation) -> list[ir.Value]:
         taps = describe_deformation(tensors, kernel, given, rules)
     operands = tuple(map(in_order, values))
     bridge = Bridge(Group(op, taps, rules, operands, operands, ()))
-    taps, deferred = bridge.emit_sizes((taps, tuple(rules.deferred)))
-    check_rules(deferred, message_start(op))
+    taps = bridge.checked(taps)
     samples = emit_deformed_taps(taps, list(map(bridge.operand, operands, taps.operand_shapes)))
     element, ones = element_of(source), [1] * len(taps.axes)
     columns = from_builtin_tensor(samples.value, value_tensor_type(samples.shape, element))

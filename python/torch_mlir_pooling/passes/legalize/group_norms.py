@@ -46,9 +46,8 @@ def _group_means(x: ir.Value, groups: int | None) -> ir.Value:
     batch, channels, *ones = (size or symbol(Dimension(x, n)) for n, size in enumerate(shape_of(x)))
     sizes = batch, groups or 1, channels // (groups or 1)
     grouped = aten("view", value_tensor_type(sizes, element_of(x)), x, torch_integers(sizes))
-    shared = aten(
-        "broadcast_to", grouped.type, _mean(grouped, 2), [-1, -1, *torch_integers(sizes[2:])]
-    )
+    (members,) = torch_integers(sizes[2:])
+    shared = aten("broadcast_to", grouped.type, _mean(grouped, 2), [-1, -1, members])
     return aten("view", x.type, shared, torch_integers((batch, channels, *ones)))
 
 

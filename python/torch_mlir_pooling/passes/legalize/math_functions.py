@@ -39,9 +39,8 @@ def _power(op: ir.Operation) -> list[ir.Value] | None:
     is_whole = arith.cmpf(_IS.OEQ, math.floor(exponent), exponent)
     is_odd = arith.andi(is_whole, has_fraction(arith.mulf(exponent, number(0.5))))
     power = arith.select(is_odd, math.copysign(power, base), power)
-    is_negative = arith.andi(
-        arith.cmpf(_IS.OLT, base, number(0.0)), arith.cmpf(_IS.ONE, size, number(float("inf")))
-    )
+    is_finite = arith.cmpf(_IS.ONE, size, number(float("inf")))
+    is_negative = arith.andi(arith.cmpf(_IS.OLT, base, number(0.0)), is_finite)
     power = arith.select(arith.cmpf(_IS.OEQ, size, number(1.0)), _unit(is_odd, base), power)
     power = arith.select(arith.andi(is_negative, has_fraction(exponent)), number(_NAN), power)
     return [arith.select(arith.cmpf(_IS.OEQ, exponent, number(0.0)), number(1.0), power)]
@@ -149,9 +148,8 @@ def _quarter_turns(angle: ir.Value) -> tuple[ir.Value, ir.Value]:
         for half in (arith.shrui(fraction, _long(32)), fraction)
     )
     rest = arith.addf(upper, arith.mulf(lower, constant(2**-32, Element.F32)))
-    unit = arith.select(
-        is_negative, *(constant(sign * pi / 2**33, Element.F32) for sign in (-1, 1))
-    )
+    units = (constant(sign * pi / 2**33, Element.F32) for sign in (-1, 1))
+    unit = arith.select(is_negative, *units)
     rest = arith.mulf(rest, unit)
     # This makes NaN of an infinity.
     rest = arith.addf(rest, arith.subf(angle, angle))

@@ -1,5 +1,7 @@
 """Ops that only arrange elements, whose sizes torch-mlir or IREE gets wrong."""
 
+from functools import partial
+
 from torch_mlir import ir
 from torch_mlir.dialects import arith, tensor, torch
 
@@ -66,9 +68,8 @@ def write_long_concatenations(op: ir.Operation) -> list[ir.Value] | None:
         return None
     if sum(shape_of(value)[axis] is None for value in values) <= _MOST_DYNAMIC_PARTS:
         return None
-    return [
-        in_place_of(op.result, concatenated([Tensor.of(builtin(v)) for v in values], axis).value)
-    ]
+    whole = concatenated([Tensor.of(builtin(value)) for value in values], axis)
+    return [in_place_of(op.result, whole.value)]
 
 
 @rewriting("torch.aten.constant_pad_nd")
@@ -82,9 +83,7 @@ def crop_negative_pads(op: ir.Operation) -> list[ir.Value] | None:
     if all(map(_adds, pads)):
         return None
     shape, wanted, element = shape_of(source), shape_of(op.result), element_of(op.result)
-    added = [
-        max(pad, 0) if isinstance(pad, int) else torch.prim_max_int(pad, operand(0)) for pad in pads
-    ]
+    added = [max(n, 0) if isinstance(n, int) else torch.prim_max_int(n, operand(0)) for n in pads]
     # The amounts come in pairs, starting from the last axis.
     pairs = {len(shape) - 1 - n // 2: slice(n, n + 2) for n in range(0, len(pads), 2)}
     for axis, pair in pairs.items():
@@ -95,10 +94,7 @@ def crop_negative_pads(op: ir.Operation) -> list[ir.Value] | None:
     integer = operand(0).type
     for axis, pair in pairs.items():
         if not all(map(_adds, pads[pair])):
-            start, cut = (
-                aten("sub.int", integer, *amount)
-                for amount in zip(added[pair], pads[pair], strict=True)
-            )
+            start, cut = map(partial(aten, "sub.int", integer), added[pair], pads[pair])
             end = aten("sub.int", integer, aten("size.int", integer, value, axis), cut)
             shape[axis] = wanted[axis]
             kind = value_tensor_type(shape, element)

@@ -76,9 +76,8 @@ def located_errors(log: str, module: ir.Module) -> list[str]:
             if missing := re.match(r"undefined symbol: (\w+)", message):
                 name, message = f"math.{missing[1]}", f"IREE has no {missing[1]} function for f64"
                 ops = find_ops(module.operation, lambda op: op.name.startswith("math."))
-                locations = [
-                    o.location for o in ops if (o.name, str(o.result.type)) == (name, "f64")
-                ]
+                doubles = (op for op in ops if str(op.result.type) == "f64")
+                locations = [op.location for op in doubles if op.name == name]
             reason = message.partition(": %")[0][:_MOST_CHARACTERS]
             lines += [refusal_text(at, "", reason) for at in locations if op_name_in(at)]
     plain = [line[: 2 * _MOST_CHARACTERS] for line in log.splitlines() if "error:" in line]

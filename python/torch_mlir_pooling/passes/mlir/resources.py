@@ -48,11 +48,8 @@ def elements_of(attribute: ir.Attribute, dtype: str) -> NDArray[Any] | None:
     if dtype != "bfloat16":
         return np.array(attribute)
     # Of bf16, the bindings can read only a splat.
-    return (
-        np.full(attribute.type.shape, attribute.get_splat_value().value)
-        if attribute.is_splat
-        else None
-    )
+    splat = attribute.get_splat_value().value if attribute.is_splat else None
+    return None if splat is None else np.full(attribute.type.shape, splat)
 
 
 @contextlib.contextmanager

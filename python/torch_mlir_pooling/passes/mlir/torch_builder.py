@@ -45,9 +45,8 @@ def rewriting(
         @functools.wraps(rule)
         def run(module: ir.Module) -> None:
             with module.context:
-                replace_each(
-                    find_ops(module.operation, lambda op: name_of(op) in names or where(op)), rule
-                )
+                ops = find_ops(module.operation, lambda op: name_of(op) in names or where(op))
+                replace_each(ops, rule)
 
         return run
 

@@ -36,7 +36,7 @@ def emit_pool_group(site: Site[Pooling]) -> Results:
 def emit_region_group(site: Site[RegionPooling]) -> Results:
     job, group, bridge = site.job, site.group, site.bridge
     job.pools.append(site.entry("loops", "the boxes decide where the bins lie", job.strategy))
-    regions = site.checked(group.description)
+    regions = site.bridge.checked(group.description)
     operands = list(map(bridge.operand, group.operands, regions.operand_shapes))
     order, for_gpu = site.result_order, job.target.linalg.spreads_reductions
     results = emit_regions(regions, operands, order, message_start(group.op), for_gpu)

@@ -49,9 +49,8 @@ def fold_steps(
     if has_kernel and all(only_user(op.result) for op in group.before):
         start, leading = _leading_to(start, chains, pooling)
     _, stored, between = quantization.dequantized_from(start)
-    stored, between = (
-        (stored, between[:1]) if stored and between[0] not in unfoldable else (None, ())
-    )
+    stored = stored if between and between[0] not in unfoldable else None
+    between = between[:1] if stored else ()
     terms.shape, terms.order = pooling.result_shape, result.order
     trailing = Chain(result.value)
     if has_kernel:
@@ -79,9 +78,8 @@ def steps_before_pools(ops: Iterable[ir.Operation], writes: Writes) -> set[ir.Op
     for op in ops:
         with contextlib.suppress(UnsupportedPoolingError):
             if isinstance((group := recognise(op, writes)).description, Pooling):
-                found.update(
-                    fold_steps(fold_permutes(group, writes.unfoldable), writes.unfoldable).before
-                )
+                group = fold_permutes(group, writes.unfoldable)
+                found.update(fold_steps(group, writes.unfoldable).before)
     return found
 
 
@@ -111,9 +109,8 @@ def _fold_pad(group: Group[Pooling], unfoldable: Container[ir.Operation]) -> Gro
     rules, operands = Rules(), (in_order(pad.source),)
     for rule in deferred:
         rules.require(rule.holds, rule.message)
-    return replace(
-        group, description=fused, rules=rules, given=operands, operands=operands, before=ops
-    )
+    group = replace(group, description=fused, rules=rules, before=ops)
+    return replace(group, given=operands, operands=operands)
 
 
 def _pad_before(value: ir.Value) -> tuple[Pad | None, tuple[ir.Operation, ...]]:

@@ -100,11 +100,10 @@ def _input(op: ir.Operation, position: int) -> TensorSpec | Opaque | None:
 
 def _contents(op: ir.Operation, name: str) -> dict[int, list[Any]]:
     """The elements of the small inputs: scales, zero points and an output shape."""
-    found = {
-        position: known
-        for position, operand in enumerate(op.operands)
-        if position > 0 and (known := contents(operand)) is not None
+    given = {
+        position: contents(operand) for position, operand in enumerate(op.operands) if position
     }
+    found = {position: known for position, known in given.items() if known is not None}
     if name == "MaxUnpool" and len(op.operands) > 2 and 2 not in found:
         match declared(op.operands[2])[0]:
             case [int(count)]:

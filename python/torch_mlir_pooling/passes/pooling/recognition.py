@@ -82,8 +82,8 @@ def _check_shape(
     found = declared(value)[0]
     if found is None:
         return
-    stated: list[Any] = [
-        shape[n] if size is None and n < len(shape) else size for n, size in enumerate(found)
+    stated = [
+        shape[n] if s is None and n < len(shape) else s for n, s in enumerate(list[Any](found))
     ]
     try:
         rules.same_shape(name, stated, shape)

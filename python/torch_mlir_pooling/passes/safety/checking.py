@@ -76,12 +76,9 @@ def _check_together(waiting: list[tuple[ir.Location, LoopCheck]]) -> None:
     """Each check gets a bit of one word, so that the host waits for the device just once."""
 
     def packed(at: Iteration) -> State:
-        zero, *bits = (
-            constant(n, Element.I32) for n in (0, *(1 << n for n in range(len(waiting))))
-        )
-        parts = (
-            arith.select(equals(n, zero), zero, bit) for n, bit in zip(at.inputs, bits, strict=True)
-        )
+        zero = constant(0, Element.I32)
+        bits = [constant(1 << n, Element.I32) for n in range(len(waiting))]
+        parts = (arith.select(equals(at.inputs[n], zero), zero, bit) for n, bit in enumerate(bits))
         return [functools.reduce(arith.ori, parts)]
 
     counts = [Input(Tensor(check.faults, (), ())) for _, check in waiting]

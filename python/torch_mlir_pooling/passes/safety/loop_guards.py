@@ -110,9 +110,8 @@ class Guard:
                 traps.append(arith.andi(is_number(divisor, -1), is_number(dividend, lowest)))
             if traps:
                 one = arith.constant(kind, 1)
-                division.operands[1] = arith.select(
-                    functools.reduce(arith.ori, traps), one, divisor
-                )
+                would_trap = functools.reduce(arith.ori, traps)
+                division.operands[1] = arith.select(would_trap, one, divisor)
         if is_checked and self._is_outside(divisor):
             size = size_of(divisor)
             self.rules.append((any_of(size < 0, size > 0, self._is_idle), DIVIDED_BY_ZERO))
@@ -190,9 +189,7 @@ class Guard:
         ops, numbers = parts
         maps = [linalg.get_indexing_maps(self._op)[number].value for number in numbers]
         used = {op.attributes["dim"].value for op in ops if op.name == "linalg.index"}
-        used.update(
-            int(loop) for access in maps for loop in re.findall(r"d(\d+)", _results(access))
-        )
+        used.update(int(n) for access in maps for n in re.findall(r"d(\d+)", _results(access)))
         loops = sorted(used)
         kept = [
             ir.AffineDimExpr.get(loops.index(n)) if n in used else ir.AffineConstantExpr.get(0)
@@ -204,9 +201,8 @@ class Guard:
         def reading(number: int, access: ir.AffineMap) -> Input:
             operand, places = self._op.operands[number], access.results
             rank = row_major(places)
-            return Input(
-                Tensor(operand, (), rank), lambda *_: [p.compose(narrowing) for p in places]
-            )
+            narrowed = [place.compose(narrowing) for place in places]
+            return Input(Tensor(operand, (), rank), lambda *_: narrowed)
 
         def body(at: Iteration) -> State:
             copies = dict(zip((self._body.arguments[n] for n in numbers), at.inputs, strict=True))

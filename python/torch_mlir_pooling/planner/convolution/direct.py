@@ -27,11 +27,8 @@ class DirectPlan(StagedPlan):
 
     @classmethod
     def attempt(cls, problem: Problem) -> Self | None:
-        convolution, target, tuning = (
-            problem.convolution,
-            problem.target,
-            problem.target.convolution,
-        )
+        convolution, target = problem.convolution, problem.target
+        tuning = target.convolution
         if target.processor is None or convolution.is_depthwise != cls.is_lanewise:
             return None
         axes, batch = list(map(phased, convolution.axes)), convolution.batch
@@ -137,9 +134,8 @@ class DirectPlan(StagedPlan):
             body = words.reshape(groups, self.tile.block, *words.shape[1:]).swapaxes(1, 2)
             place[:, header:] = body.reshape(groups, -1)
             if header:
-                place[:, :header] = (
-                    self._header(words, zero_points[chosen]).reshape(groups, -1).view(np.int8)
-                )
+                words = self._header(words, zero_points[chosen])
+                place[:, :header] = words.reshape(groups, -1).view(np.int8)
         return [np.ravel(result)]
 
     def _in_words(

@@ -37,9 +37,8 @@ def folded(
     if weights.element is not Element.F32 or _largest(weights.values) >= _MOST_FOLDED:
         steps += [Scale(table(scale))] if (scale != 1).any() else []
     elif (scale != 1).any():
-        spread = scale.astype(np.float32).reshape(
-            *weights.scales.shape, 1, *[1] * len(convolution.axes)
-        )
+        ones = [1] * (1 + len(convolution.axes))
+        spread = scale.astype(np.float32).reshape(*weights.scales.shape, *ones)
         weights = replace(weights, values=weights.values * spread)
     if bias.any():
         steps.append(Add(table(bias)))

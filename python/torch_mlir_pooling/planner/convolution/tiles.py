@@ -54,9 +54,8 @@ def fitting_tiles(features: int, products: Products, target: Target) -> list[Til
 
 
 def step_cost(tile: Tile, tuning: ConvolutionTuning) -> float:
-    return (
-        max(tile.positions * tile.vectors, tuning.busy_sums) + (tile.positions + tile.vectors) / 4
-    )
+    sums, loads = tile.positions * tile.vectors, tile.positions + tile.vectors
+    return max(sums, tuning.busy_sums) + loads / 4
 
 
 def cheapest_tile(features: int, positions: int, products: Products, target: Target) -> Tile:

@@ -95,9 +95,7 @@ class WinogradPlan(StagedPlan):
         by_width = [list(alike) for _, alike in itertools.groupby(tiles, lambda tile: tile.vectors)]
         most = [self.room_bytes // (4 * self.points * alike[0].block) for alike in by_width]
         lengths = [self.tuning.typical(axis.outputs) for axis in self.axes]
-        counts = [
-            -(-length // axis.spread) for length, axis in zip(lengths, self.axes, strict=True)
-        ]
+        counts = [-(-lengths[n] // axis.spread) for n, axis in enumerate(self.axes)]
         plans = []
         for alike, room in zip(by_width, most, strict=True):
             for extents in _boxes(counts, max(room, 1)):
@@ -155,10 +153,8 @@ class WinogradPlan(StagedPlan):
     @cached_property
     def chunk_words(self) -> int:
         """Whole vectors of them."""
-        lanes, word_bytes = (
-            self.tile.lanes,
-            4 * self.points * math.prod(self.taps) * self.tile.block,
-        )
+        lanes = self.tile.lanes
+        word_bytes = 4 * self.points * math.prod(self.taps) * self.tile.block
         vectors, most = -(-self.words // lanes), max(self.room_bytes // (word_bytes * lanes), 1)
         return -(-vectors // -(-vectors // most)) * lanes
 
@@ -180,9 +176,7 @@ class WinogradPlan(StagedPlan):
             math.prod(self.taps) * self.chunk_words * block,
             self.box_room * block,
         )
-        source, weights, sums = (
-            (-(-4 * count // _SKEW_BYTES) | 1) * _SKEW_BYTES for count in words
-        )
+        source, weights, sums = ((-(-4 * n // _SKEW_BYTES) | 1) * _SKEW_BYTES for n in words)
         return source, weights, sums
 
     @property
@@ -192,34 +186,24 @@ class WinogradPlan(StagedPlan):
         outputs = math.prod(axis.extent * axis.spread for axis in self.axes)
         source, weights, sums = (self.points * size for size in self.point_bytes)
         guard = math.prod(axis.most_slots for axis in self.axes), math.prod(self.slot_grid)
-        return (
-            4 * outputs * self.tile.block,
-            *others,
-            source * self.chunks,
-            weights,
-            sums,
-            *(4 * n for n in guard),
-        )
+        transformed = source * self.chunks, weights, sums
+        return 4 * outputs * self.tile.block, *others, *transformed, *(4 * n for n in guard)
 
     @cached_property
     def _costs(self) -> tuple[int, int]:
         """Of a unit, and of preparing a box's source."""
         tile, tuning, points = self.tile, self.tuning, self.points
-        steps, area = (
-            math.prod(self.taps) * self.words,
-            math.prod(axis.extent for axis in self.axes),
-        )
+        steps = math.prod(self.taps) * self.words
+        area = math.prod(axis.extent for axis in self.axes)
         each_tile = steps * step_cost(tile, tuning) * self.products.cost
         each_tile += self.chunks * (2 * tile.positions * tile.vectors + tuning.tile_overhead)
         unit = points * (self.box_room // tile.positions) * each_tile
-        unit += (
-            points * tile.vectors * (steps * tuning.weight_point_cost + area * tuning.point_cost)
-        )
+        transforms = steps * tuning.weight_point_cost + area * tuning.point_cost
+        unit += points * tile.vectors * transforms
         staged = self.staged_bytes // (4 * tile.lanes) * tuning.staged_vector_cost
         staged += math.prod(axis.most_slots for axis in self.axes[:-1]) * tuning.staged_row_cost
-        source = (
-            points * math.prod(self.slot_grid) * -(-self.words // tile.lanes) * tuning.point_cost
-        )
+        vectors = math.prod(self.slot_grid) * -(-self.words // tile.lanes)
+        source = points * vectors * tuning.point_cost
         return int(unit), staged + source
 
     @cached_property
@@ -246,9 +230,8 @@ class WinogradPlan(StagedPlan):
         depth, block, rank = self.products.depth, self.tile.block, len(self.axes)
         kernel = [TAPS if axis.spread > 1 else axis.most_taps for axis in self.axes]
         values = weights.values.reshape(-1, self.channels, *kernel)
-        values = np.moveaxis(
-            values, [2 + n for n in self.patched], range(2 + rank - len(self.patched), 2 + rank)
-        )
+        last = range(2 + rank - len(self.patched), 2 + rank)
+        values = np.moveaxis(values, [2 + n for n in self.patched], last)
         features = self.features_by_block().reshape(-1, block)
         sides = self.chunks, self.chunk_words, depth, math.prod(self.taps), self.patch_taps
         packed = np.empty((len(features), self.chunks * self.chunk_size), values.dtype)

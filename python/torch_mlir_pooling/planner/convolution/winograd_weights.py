@@ -20,9 +20,8 @@ def sums_fit(weights: Weights, stored: Quantized, rank: int) -> bool:
     """Whether integer sums are exact. They wrap round, and the gain takes 3 bits on each axis."""
     values = weights.values.reshape(weights.scales.size, -1)
     up, down = (bound(values, 0).sum(1, np.int64) for bound in (np.maximum, np.minimum))
-    below, above = (
-        end - stored.zero_point for end in (stored.element.lowest, stored.element.highest)
-    )
+    below = stored.element.lowest - stored.zero_point
+    above = stored.element.highest - stored.zero_point
     largest = max((up * above + down * below).max(), -(up * below + down * above).min())
     return bool(largest < 2 ** (31 - 3 * rank))
 
@@ -55,9 +54,7 @@ def are_spread(weights: Weights) -> bool:
 
 def channel_gains(weights: Weights) -> NDArray[np.float32]:
     """By group and channel, how much a value there can matter beside one in the strongest."""
-    gains = np.array(
-        [functools.reduce(np.maximum, map(_by_channel, group)) for group in weights.values]
-    )
+    gains = np.array([functools.reduce(np.maximum, map(_by_channel, g)) for g in weights.values])
     return np.ravel(np.maximum(gains / gains.max(), _WEAKEST_CHANNEL, dtype=np.float32))
 
 

@@ -46,6 +46,5 @@ def plan_grid(
     problem = substitute(problem, dict(enumerate(sizes)))
     problem = replace(problem, pooling=replace(problem.pooling, operation=operation))
     tuning = replace(tuning, fewest_threads=0) if forced else tuning
-    return dispatch_grid(
-        forced_or_fastest((kind.attempt(problem, tuning) for kind in _IN_ORDER), forced)
-    )
+    attempts = (kind.attempt(problem, tuning) for kind in _IN_ORDER)
+    return dispatch_grid(forced_or_fastest(attempts, forced))

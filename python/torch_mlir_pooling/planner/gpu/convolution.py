@@ -61,11 +61,8 @@ class WeightedPoolPlan(ConvolutionKernel):
         axes, columns = convolution.axes, convolution.batch * convolution.groups
         usual = choose_block(axes, columns, tuning)
         block = usual or choose_block(axes, columns, replace(tuning, fewest_threads=0))
-        return (
-            None
-            if block is None
-            else cls(convolution, _centred(problem.weights), block, usual is not None)
-        )
+        weights = _centred(problem.weights)
+        return None if block is None else cls(convolution, weights, block, pays=usual is not None)
 
     @property
     def grid(self) -> Shape:
@@ -107,9 +104,8 @@ class ProductPlan(ConvolutionKernel):
         # A wide tile loads less for each product, so it is worth some features that do not exist.
         words = -(-problem.convolution.features // LANES)
         width = min((32, 16, 8, 4, 2, 1), key=lambda width: -(-words // width) * (width + 4))
-        plan = cls(
-            problem.convolution, _centred(problem.weights), 128 if width >= 16 else 256, width
-        )
+        rows = 128 if width >= 16 else 256
+        plan = cls(problem.convolution, _centred(problem.weights), rows, width)
         fewest = max(plan.threads // STEP_WORDS, plan.threads // width)
         while plan.rows > fewest and provably(product(plan.row_shape) <= plan.rows // 2):
             plan = replace(plan, rows=plan.rows // 2)
@@ -141,10 +137,8 @@ class ProductPlan(ConvolutionKernel):
     @property
     def taps(self) -> tuple[int, ...]:
         """Those of one phase, along each axis."""
-        return _numbers(
-            ceil_div(w.kernel, _pitch(a))
-            for a, w in zip(self.convolution.axes, self.convolution.windows, strict=True)
-        )
+        pairs = zip(self.convolution.axes, self.convolution.kernel, strict=True)
+        return _numbers(ceil_div(taps, _pitch(axis)) for axis, taps in pairs)
 
     @property
     def terms(self) -> int:

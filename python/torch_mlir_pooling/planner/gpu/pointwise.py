@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from ...ops.elements import Element
-from ...ops.epilogue import elements_read
 from ...ops.pointwise import Pointwise
 from ...ops.sizes import Shape, Size, ceil_div, product
 from ..dispatch import GridKernel
@@ -30,11 +29,7 @@ class ElementsPlan(GridKernel):
 
     @property
     def operands(self) -> tuple[Element, ...]:
-        """The parts, and then what the epilogue reads."""
-        return (
-            *(part.element for part in self.pointwise.parts),
-            *elements_read(self.pointwise.epilogue),
-        )
+        return self.pointwise.operand_elements
 
     @property
     def results(self) -> tuple[Element, ...]:

@@ -50,9 +50,8 @@ class StagesPlan(PoolPlan):
         if any(axis.period is None for axis in axes):
             # A few threads would have all the taps of a long window to themselves.
             is_long = window_taps(axes[self.leading :][-1:]) > 2 * self.tuning.long_row
-            return (
-                not is_long and window_taps(axes[: self.leading]) <= self.tuning.most_unrolled_loads
-            )
+            most = self.tuning.most_unrolled_loads
+            return not is_long and window_taps(axes[: self.leading]) <= most
         overlapping = sum(axis.overlaps for axis in axes)
         return overlapping > 1 and window_taps(axes) > self.tuning.most_unrolled_loads
 

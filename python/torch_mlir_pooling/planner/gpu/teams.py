@@ -49,9 +49,8 @@ class TeamsPlan(PoolPlan):
         if any(axis.overlaps for axis in axes):
             return are_few and taps > tuning.most_unrolled_loads
         if self.problem.channels != 1:
-            return taps >= 2 * tuning.long_row and not provably(
-                self.result_count >= tuning.fewest_threads
-            )
+            are_many = provably(self.result_count >= tuning.fewest_threads)
+            return taps >= 2 * tuning.long_row and not are_many
         return window_taps(axes[-1:]) >= tuning.long_row or taps > tuning.most_unrolled_loads
 
     @property

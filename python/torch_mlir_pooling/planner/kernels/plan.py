@@ -207,14 +207,8 @@ class PlanningContext:
         elif len(axes) > 1:
             ahead += min(axes[-2].most_taps or 1, tuning.most_rows_ahead) * axes[-1].length
         unrolled = most_taps(folded) <= tuning.unrolled_taps
-        return LoadPlan(
-            self.lanes,
-            unrolled,
-            ahead,
-            tuning.cache_line_bytes // size,
-            tuning.result_prefetch_bytes // size,
-            tuning.flushes_subnormals,
-        )
+        line, stores = tuning.cache_line_bytes // size, tuning.result_prefetch_bytes // size
+        return LoadPlan(self.lanes, unrolled, ahead, line, stores, tuning.flushes_subnormals)
 
 
 def power_of_two_from(number: int) -> int:

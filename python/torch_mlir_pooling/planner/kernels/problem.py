@@ -34,10 +34,8 @@ class Problem:
         """The source, a scatter's indices or fractional samples, and then what the steps read."""
         pooling = self.pooling
         second = pooling.element if pooling.is_fractional else Element.I64
-        return (
-            *(pooling.source_element, second)[: pooling.operand_count],
-            *elements_read(pooling.prologue + pooling.epilogue),
-        )
+        own = (pooling.source_element, second)[: pooling.operand_count]
+        return own + elements_read(pooling.prologue + pooling.epilogue)
 
 
 def canonical(pooling: Pooling, channels_last: bool) -> tuple[Problem, tuple[Size, ...]]:

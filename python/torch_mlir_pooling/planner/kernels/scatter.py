@@ -43,10 +43,8 @@ class ScatterPlan(KernelPlan):
         bands: Bands | None = None
         scratch_bytes: Size = 0
         if pooling.accumulator is not pooling.element and not unpools:
-            plane, position_bytes = (
-                pooling.lengths[0],
-                minimum(block, context.channels) * context.lane_bytes,
-            )
+            plane = pooling.lengths[0]
+            position_bytes = minimum(block, context.channels) * context.lane_bytes
             fitting = tuning.band_bytes // maximum(position_bytes, 1)
             positions = maximum(minimum(plane, fitting), ceil_div(plane, tuning.most_bands))
             bands = Bands(maximum(positions, 1), tuning.band_sections)

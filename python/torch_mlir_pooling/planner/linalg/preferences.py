@@ -27,10 +27,7 @@ def preferences(request: Request) -> list[tuple[str, str]]:
 
 def _is_constant(request: Request) -> bool:
     """Whether the windows are affine, and of a size that is fixed or is the input's own."""
-    return all(
-        request.is_affine(axis) and (axis.covers or axis.most_taps is not None)
-        for axis in request.axes
-    )
+    return all(request.is_affine(a) and (a.covers or a.most_taps is not None) for a in request.axes)
 
 
 def _pooled_axes(request: Request) -> int:
@@ -48,9 +45,7 @@ def _overlaps_little(request: Request) -> bool:
 
 def _shared_reads(request: Request) -> float:
     """How many windows hold one input, on average."""
-    advance = math.prod(
-        (axis.most_taps if axis.covers else axis.most_advance) or 1 for axis in request.axes
-    )
+    advance = math.prod((a.most_taps if a.covers else a.most_advance) or 1 for a in request.axes)
     return most_taps(request.axes) / advance
 
 

@@ -68,9 +68,8 @@ def _factored(request: Request) -> Stages | None:
             return None
         for window in [] if axis.is_identity else factors(axis.sliding, request.is_max, tuning):
             unrolls = most_taps([window]) <= tuning.unroll_limit and not axis.covers
-            stages.append(
-                request.stage_of({number: window}, Form.SLICES if unrolls else Form.WINDOW)
-            )
+            form = Form.SLICES if unrolls else Form.WINDOW
+            stages.append(request.stage_of({number: window}, form))
     return tuple(stages) if any(stage.form is Form.SLICES for stage in stages) else None
 
 

@@ -26,9 +26,8 @@ def _attention(new: Expansion) -> Tensor | None:
         return None
     batch, heads, rows, depth = query.sizes
     key, value = (_repeated(x, heads) for x in (key, value))
-    scores = (query * given.get("scale", 1 / math.sqrt(depth))).then(
-        "MatMul", key.then("Transpose", perm=[0, 1, 3, 2])
-    )
+    scaled = query * given.get("scale", 1 / math.sqrt(depth))
+    scores = scaled.then("MatMul", key.then("Transpose", perm=[0, 1, 3, 2]))
     if (cap := given.get("softcap", 0)) > 0:
         scores = (scores / cap).then("Tanh") * cap
     hidden = np.array(-np.inf, query.dtype)

@@ -61,12 +61,8 @@ def _agreeing(labels_of: Callable[[Expansion], Sequence[Sequence[Hashable]]]) ->
             for label, size in zip(labels, x.sizes, strict=False):
                 sizes[label].append(size)
         common = {label: new.scope.symbols.broadcast(each) for label, each in sizes.items()}
-        targets = [
-            {axis: common[label] for axis, label in enumerate(labels)} for _, labels in operands
-        ]
-        return _respelled(
-            new, [_stretched(x, each) for (x, _), each in zip(operands, targets, strict=True)]
-        )
+        targets = [dict(enumerate(common[label] for label in labels)) for _, labels in operands]
+        return _respelled(new, list(map(_stretched, (x for x, _ in operands), targets)))
 
     return apply
 

@@ -99,18 +99,13 @@ def _loop(new: Expansion) -> list[Tensor]:
     before: list[Kind] = [(element, [1] * len(x.shape or ())) for element, x in counters]
     graph, state, items = _steady_body(new, functools.partial(body, new), before, firsts, [])
     stacks = [(element, [None, *sizes]) for element, sizes in items]
-    return new.stated(
-        "Loop", [*state, *stacks], new.optional(0), new.optional(1), *firsts, body=graph
-    )
+    return new.stated("Loop", state + stacks, new.optional(0), new.optional(1), *firsts, body=graph)
 
 
 def _unrolled(new: Expansion, state: list[Tensor]) -> list[Tensor]:
     """Each step has a sequence of another length, as where PyTorch exports a `tensor_split`."""
-    body, limit, goes = (
-        new.attributes["body"],
-        new.optional(0),
-        new.optional(1) or new.constant(True),
-    )
+    body, limit = new.attributes["body"], new.optional(0)
+    goes = new.optional(1) or new.constant(True)
     count = limit.contents if limit else None
     if count is None or count.item() > _MOST_UNROLLED or len(state) < len(new.results):
         new.refuse(f"it carries a sequence, so it needs a constant count of up to {_MOST_UNROLLED}")
@@ -130,9 +125,7 @@ def scan(
     slices: list[Kind] = [(x.element, x.sizes[1:]) for x in rows]
     graph, state, items = _steady_body(new, step, [], firsts, slices)
     stacks = [(element, [rows[0].sizes[0], *sizes]) for element, sizes in items]
-    return new.stated(
-        "Scan", [*state, *stacks], *firsts, *rows, body=graph, num_scan_inputs=len(rows)
-    )
+    return new.stated("Scan", state + stacks, *firsts, *rows, body=graph, num_scan_inputs=len(rows))
 
 
 def _scan(new: Expansion) -> list[Tensor]:
@@ -142,10 +135,8 @@ def _scan(new: Expansion) -> list[Tensor]:
     count = len(given) - new.attributes["num_scan_inputs"]
 
     def turned(x: Tensor, side: str, number: int) -> Tensor:
-        axis, is_reversed = (
-            new.attributes.get(f"scan_{side}_{what}", {number: 0})[number]
-            for what in ("axes", "directions")
-        )
+        names = f"scan_{side}_axes", f"scan_{side}_directions"
+        axis, is_reversed = (new.attributes.get(name, {number: 0})[number] for name in names)
         order = [x.axis(axis), *(other for other in range(x.rank) if other != x.axis(axis))]
         x = x.flipped(order[0] if side == "input" else 0) if is_reversed else x
         order = order if side == "input" else np.argsort(order).tolist()

@@ -44,14 +44,11 @@ def function_body(new: Expansion) -> list[Tensor] | None:
     given = {name: x for name, x in zip(node.input, new.inputs, strict=True) if x}
     inputs = [helper.make_value_info(name, type_proto(x)) for name, x in given.items()]
     outputs = [ValueInfoProto(name=name) for name in node.output if name]
-    call = helper.make_model(
-        helper.make_graph([node], "call", inputs, outputs),
-        opset_imports=[helper.make_opsetid("", opset)],
-    )
+    graph = helper.make_graph([node], "call", inputs, outputs)
+    call = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
     body = onnx.inliner.inline_selected_functions(call, [("", op)], inline_schema_functions=True)
     if any(inner.op_type == op for inner in body.graph.node):
         return None  # ONNX has no body for this opset.
-    found = iter(
-        Body(onnx_ir.serde.deserialize_graph(body.graph), origin=new.origin)(new, *given.values())
-    )
+    write = Body(onnx_ir.serde.deserialize_graph(body.graph), origin=new.origin)
+    found = iter(write(new, *given.values()))
     return [next(found) if name else x for name, x in zip(node.output, new.results, strict=True)]

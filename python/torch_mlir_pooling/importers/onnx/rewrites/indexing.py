@@ -55,9 +55,8 @@ def _scatter(new: Expansion) -> Tensor:
     total, count = math.prod(x.sizes[:depth]), math.prod(new.input(1).sizes[:-1])
     if count == 0:
         return x
-    rows, updates = (
-        each.reshaped(n, *x.sizes[depth:]) for each, n in ((x, total), (new.input(2), count))
-    )
+    rest = x.sizes[depth:]
+    rows, updates = x.reshaped(total, *rest), new.input(2).reshaped(count, *rest)
     start = _start_of_run(new.input(1)) if (depth, reduction) == (1, "none") else None
     if start is not None:
         first, end = new.integers(start), new.integers(start + count)
@@ -73,9 +72,8 @@ def _scatter(new: Expansion) -> Tensor:
         return rows.then("ScatterElements", spread, updates, reduction=reduction).reshaped(*x.sizes)
     # Only a table of where each row comes from is scattered.
     length = rows.size(0)
-    table = length.positions().then(
-        "ScatterElements", numbers, updates.size(0).positions() + length
-    )
+    origins = updates.size(0).positions() + length
+    table = length.positions().then("ScatterElements", numbers, origins)
     return new.add("Concat", rows, updates, axis=0).take(table, 0).reshaped(*x.sizes)
 
 

@@ -158,9 +158,8 @@ def _filtered(x: Tensor, coordinate: Tensor, axis: _Axis, mode: str) -> Tensor:
         if axis.known_scale is None:
             new.refuse(f"it antialiases, but the scale of the axis {axis.position} is dynamic")
         widening = min(axis.known_scale, 1)
-    taps: list[tuple[Tensor, Tensor]] = taps_at(
-        coordinate, mode, new.attributes.get("cubic_coeff_a", -0.75), widening
-    )
+    coefficient = new.attributes.get("cubic_coeff_a", -0.75)
+    taps: list[tuple[Tensor, Tensor]] = taps_at(coordinate, mode, coefficient, widening)
     if new.attributes.get("exclude_outside"):
         taps = [(at, _inside(at, axis.length).then("Where", weight, 0)) for at, weight in taps]
     if antialiases or new.attributes.get("exclude_outside"):

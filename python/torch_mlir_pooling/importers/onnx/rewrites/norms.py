@@ -25,8 +25,7 @@ def _local_response(new: Expansion) -> Tensor:
     squares = (x * x).then("Pad", pads.ravel())
     ends = [*range(1 - size, 0), np.iinfo(np.int64).max]
     windows = [
-        squares.then("Slice", np.array([start]), np.array([end]), channel)
-        for start, end in enumerate(ends)
+        squares.then("Slice", *np.array([[n], [end]]), channel) for n, end in enumerate(ends)
     ]
     energy = new.add("Sum", *windows) * (new.attributes.get("alpha", 1e-4) / size)
     base = energy + new.attributes.get("bias", 1.0)

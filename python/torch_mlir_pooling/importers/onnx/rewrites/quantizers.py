@@ -22,9 +22,8 @@ def _one_spelling(new: Expansion) -> Tensor:
     scale = scale.reshaped() if axis is None else scale
     # ONNX's ops that shape a tensor lack the narrowest types.
     if (known := zero.contents) is not None and all(isinstance(n, int) for n in scale.shape):
-        zero = new.constant(
-            np.broadcast_to(known.squeeze() if known.size == 1 else known, scale.sizes)
-        )
+        known = known.squeeze() if known.size == 1 else known
+        zero = new.constant(np.broadcast_to(known, scale.sizes))
     else:
         zero = zero.reshaped() if axis is None else zero.then("Expand", scale.then("Shape"))
     if axis is not None and is_blocked:

@@ -78,9 +78,7 @@ def _reverse_sequences(new: Expansion) -> Tensor:
     x, time = new.input(0), new.attributes.get("time_axis", 0)
     lengths = new.input(1).along(x.axis(new.attributes.get("batch_axis", 1)), x.rank)
     steps = x.size(x.axis(time)).positions().along(time, x.rank)
-    sources = (
-        (steps < lengths).then("Where", lengths - 1 - steps, steps).clamp_max(x.size(time) - 1)
-    )
+    sources = (lengths - 1 - steps).where(steps < lengths, steps).clamp_max(x.size(time) - 1)
     return x.then("GatherElements", sources.then("Expand", x.then("Shape")), axis=time)
 
 

@@ -124,9 +124,8 @@ def _run(
         kept = [is_live[0].then("Where", *pair) for pair in zip(nexts, states, strict=True)]
         return [*kept, is_live[0].then("Where", nexts[0], 0)]
 
-    *lasts, every = scan(
-        layer.new, step, firsts, [r.flipped(0) if is_backward else r for r in rows]
-    )
+    rows = [row.flipped(0) if is_backward else row for row in rows]
+    *lasts, every = scan(layer.new, step, firsts, rows)
     lasts = [(lengths > 0).then("Where", last, 0) if lengths else last for last in lasts]
     return [every.flipped(0) if is_backward else every, *lasts]
 
@@ -173,10 +172,8 @@ def _recurrence(cell: Callable[..., list[Tensor]], gates: int, defaults: list[st
             own = functions[side * count :][:count]
             layer = _Layer(new, width, _weights(new, 2, side), biases[1], peepholes, own, rounded)
             sums = rounded(x).then("MatMul", _weights(new, 1, side)) + biases[0]
-            firsts = [
-                part(_FIRST_STATES + n, side, batch, width)
-                for n in range(1 + (cell is _memory_cell))
-            ]
+            states = range(_FIRST_STATES, _FIRST_STATES + 1 + (cell is _memory_cell))
+            firsts = [part(position, side, batch, width) for position in states]
             found.append(_run(layer, cell, sums, firsts, is_backward))
         every, *lasts = (
             new.add("Concat", *(y.then("Unsqueeze", np.array([-3])) for y in sides), axis=-3)

@@ -16,9 +16,7 @@ def _at_rank_one(op: Any, shaped_like: int, *args: Any, **kwargs: Any) -> Any:
     """torch-mlir hangs or crashes on a tensor of rank 0. The result is shaped like one operand."""
     if all(arg.dim() for arg in args if isinstance(arg, Tensor)):
         return NotImplemented
-    lifted = [
-        arg.unsqueeze(0) if isinstance(arg, Tensor) and not arg.dim() else arg for arg in args
-    ]
+    lifted = [x.unsqueeze(0) if isinstance(x, Tensor) and not x.dim() else x for x in args]
     result = op(*lifted, **kwargs)
     return result if args[shaped_like].dim() else result.sum(dtype=result.dtype)
 

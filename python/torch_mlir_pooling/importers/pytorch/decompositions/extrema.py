@@ -51,9 +51,7 @@ def _kth(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     ranked = _aten.sort.default(x, dim)
     if x.dim() == 0:
         return ranked
-    return tuple(
-        part.narrow(dim, k - 1, 1) if keepdim else part.select(dim, k - 1) for part in ranked
-    )
+    return tuple(y.narrow(dim, k - 1, 1) if keepdim else y.select(dim, k - 1) for y in ranked)
 
 
 RULES: dict[Any, Callable[..., Any]] = {

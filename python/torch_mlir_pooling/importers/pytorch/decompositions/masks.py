@@ -68,9 +68,8 @@ def _scattered(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, adds
         part.expand(shape).flatten(axis, axis + places.dim() - 1)
         for part in (places[(..., *[None] * len(after))], values)
     ]
-    written = (torch.scatter_add if adds else torch.scatter)(
-        x.flatten(axis, span.stop - 1), axis, *spread
-    )
+    scatter = torch.scatter_add if adds else torch.scatter
+    written = scatter(x.flatten(axis, span.stop - 1), axis, *spread)
     return written.reshape(x.shape).permute([order.index(n) for n in range(x.dim())])
 
 

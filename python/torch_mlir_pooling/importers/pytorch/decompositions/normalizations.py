@@ -12,9 +12,8 @@ _aten = torch.ops.aten
 def _instance_norm(x: Tensor, *arguments: Any) -> Any:
     """torch-mlir ignores the running statistics, with which this is a batch norm."""
     *tensors, uses_input, momentum, eps, _ = arguments
-    return (
-        NotImplemented if uses_input else _aten.batch_norm(x, *tensors, False, momentum, eps, False)
-    )
+    options = False, momentum, eps, False
+    return NotImplemented if uses_input else _aten.batch_norm(x, *tensors, *options)
 
 
 def _linalg_norm(
