@@ -31,9 +31,9 @@ from ..support.runner import CRASHED, Verdict, exit_status, parser_for, run_logg
 NEEDED, UNNEEDED, UNTESTED = "needed", "NO LONGER NEEDED", "NO REPRODUCER"
 _TESTS = Path(__file__).parents[2] / "test" / "unit"
 _FILES = """legalize_aten selection deformation safety scattered_indices vulkan onnx_rewrites
-    onnx_dynamic onnx_quantized"""
-# These share a table with the workarounds. One makes pools, and the other tidies up.
-_NO_WORKAROUNDS = ("recognize_global_pools", "reveal_operands")
+    onnx_dynamic onnx_quantized control_flow"""
+# These share a table with the workarounds, but they make pools, gain speed or tidy up.
+_NO_WORKAROUNDS = ("recognize_global_pools", "_attention", "reveal_operands")
 
 
 @dataclass(frozen=True)

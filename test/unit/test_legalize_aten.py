@@ -85,6 +85,29 @@ def test_nan_and_infinity():
     check("x**y; x**5; torch.atan2(x, y); x.asinh()", x, backend="iree")
 
 
+def test_the_kth_value_counts_a_nan_as_the_greatest():
+    x = torch.tensor([[3, NAN, 1, 1, -0.0, 5], [NAN, 2, NAN, 7, 0, 1]])
+    check("x.kthvalue(3)[0]; x.kthvalue(5)[0]; x.kthvalue(6)[0]", x, backend="iree")
+
+
+@pytest.mark.parametrize(("backend", "kernels"), [("refbackend", 0), ("iree", 2)])
+def test_group_and_instance_norms_of_dynamic_sizes(backend, kernels):
+    text = """F.group_norm(F.conv2d(x, k), 4, w, w.neg()).relu(); F.instance_norm(x, weight=w)
+        F.instance_norm(x, w, w.abs(), w, w, False); F.group_norm(x[:, :4, 0, 0].double(), 2)"""
+    x, other = torch.randn(2, 16, 40, 40), torch.randn(3, 16, 9, 7)
+    constants = {"w": torch.randn(16), "k": torch.eye(16)[..., None, None]}
+    report = check(text, x, backend=backend, resized=other, **constants)
+    assert sum(entry.strategy.endswith("norm") for entry in report.others) == kernels
+
+
+def test_an_instance_norm_updates_its_running_statistics():
+    ours, eager = (torch.nn.InstanceNorm1d(3, track_running_stats=True) for _ in range(2))
+    x = torch.randn(2, 3, 9) + 4
+    run = compile(ours, x, backend="refbackend", verify=False)
+    torch.testing.assert_close(run(x), eager(x))
+    torch.testing.assert_close(ours.state_dict(), eager.state_dict())
+
+
 def test_functions_of_huge_and_tiny_numbers():
     x = torch.cat([torch.logspace(-30, 38, 500), torch.tensor([1.5707964, 4.712389, INF])])
     names = "sin", "cos", "tan", "asinh", "acosh", "atanh"
@@ -221,7 +244,7 @@ def test_equal_results_of_fused_readers_are_not_mixed_up():
 def test_a_small_bfloat16_weight():
     """IREE fails on this unless --iree-flow-inline-constants-max-byte-length is 0."""
     x = torch.randn(2, 3).bfloat16()
-    check("x * w", x, backend="iree", w=x[0] + 1)
+    check("x * w; x * one", x, backend="iree", w=x[0] + 1, one=x[0, :1].clone())
 
 
 def test_a_write_that_hangs_on_mistaken_strides_is_refused():

@@ -94,6 +94,7 @@ def test_sums_and_products():
         case("p = MatMul(x, v)  y = MatMul(w, p)", IMAGE, dynamic=[0], v=noise(3), w=noise(4)),
         case("y = ReduceMean(x, a)", halves, a=[1]),
         case("y = ReduceLogSumExp<keepdims=0>(x, a)", EXTREMES[:-1].reshape(4, 2), a=[-1]),
+        case("y = ReduceLogSumExp(x, a)", f32([[1000, 999], [-1000, -999]]), a=[1]),
         case("y = ArgMax<axis=2, select_last_index=1>(x)", ties, dynamic=[2]),
         case("y = CumSum<exclusive=1>(x, a)", f32([1, 1e10, np.inf]), a=0),
         case("y = CumSum<exclusive=1, reverse=1>(x, a)", IMAGE, dynamic=[1], a=1),
@@ -107,6 +108,20 @@ def test_sums_and_products():
     )
 
 
+@pytest.mark.parametrize(
+    ("body", "x", "wanted"),
+    [
+        ('y = BitShift<direction="RIGHT">(x, x)', np.int32([1, -255, -1, 33]), [0, -1, -1, 0]),
+        ("y = MatMulInteger(x, w, z)", np.uint8([[1, 2], [3, 250]]), [[0, 1], [0, 247]]),
+        ("e = Expm1(x)  y = Log1p(e)", f32([1e-20, 1, -2]), [1e-20, 1, -2]),
+    ],
+)
+def test_what_onnx_defines_and_its_runtime_lacks(body, x, wanted):
+    model = model_of(body, x, 29, w=np.eye(2, dtype=np.uint8), z=np.uint8([1, 3]))
+    run = compile(model, backend="refbackend", verify=False)
+    np.testing.assert_allclose(run(x), wanted, rtol=1e-6)
+
+
 SQUEEZE_IF_ONE = """shape = Shape(x)  size = Gather(shape, axis)  is_one = Equal(size, one)
     s = If(is_one) <then_branch = t () => (float[] a) { a = Squeeze(x, axis) },
         else_branch = e () => (float[] b) { b = Identity(x) }>
@@ -115,6 +130,7 @@ SQUEEZE_IF_ONE = """shape = Shape(x)  size = Gather(shape, axis)  is_one = Equal
 
 PADS_FROM_A_SIZE = """shape = Shape(x)  size = Gather(shape, axis)  c = Concat<axis=0>(a, size, b)
     pairs = Reshape(c, s)  y = Transpose(pairs)"""
+SPLIT_BY_THE_DATA = "whole = Cast<to=7>(x)  lengths = Slice(whole, s, e)  a, y = Split(x, lengths)"
 INDICES_IN_PLANES = """m, i = MaxPool<kernel_shape=[2, 2]>(x)
     n, j = MaxPool<kernel_shape=[1, 1]>(x)
     first = Slice(j, s, e, a)  y = Sub(i, first)"""
@@ -133,6 +149,8 @@ def test_rearrangements_with_dynamic_sizes():
         case("y = Slice(x, s, e, a, t)", IMAGE, dynamic=[3], **backwards),
         case("y = Range(x, e, d)", np.array(7), e=1, d=3),
         case("y = ReverseSequence(x, n)", noise(3, 2, 2), dynamic=[0], n=[3, 2]),
+        case("y = ReverseSequence(x, n)", noise(4, 4), n=[4, 3, 2, 1]),
+        case(SPLIT_BY_THE_DATA, f32([2, 3, 5, 6, 7]), s=[0], e=[2]),
         case("y = Squeeze(x)", noise(2, 1, 3, 1), dynamic=[0]),
         case(SQUEEZE_IF_ONE, noise(2, 1, 3), dynamic=[0, 1], axis=[1], one=[1]),
         case("i = Cast<to=7>(x)  u = Neg(x)  y = ScatterElements(x, i, u)", f32(range(5000))),
@@ -218,6 +236,10 @@ def test_roi_align_10_keeps_its_coordinates():
         (f"{resize('linear', more=', axes=[3]')}(x, , s)", r"'s' has the shape \[4\], for 1 axes"),
         ("y = GroupNormalization<num_groups=3>(x, s, s)", "3, which does not divide 4"),
         ("y = Det(x)", "'Det' op .* without pivoting"),
+        ("y = Unique(x)", "'Unique' op .* no lowering"),
+        ('k = ReduceSum<keepdims=0>(x)  y = Einsum<equation=",->">(k, k)', "a scalar operand"),
+        ('i = Cast<to=7>(x)  y = ScatterElements<reduction="mean">(x, i, x)', "is 'mean'"),
+        ("y = SpaceToDepth<blocksize=0>(x)", "'SpaceToDepth' op"),
         ("y = RNN<hidden_size=1>(x, s, s)", r"'RNN' op .* its input \[2, 4, 5, 3\]"),
         ("y = Add(x, s)", "'Add' op .* ONNX finds it malformed"),
     ],

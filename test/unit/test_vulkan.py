@@ -29,7 +29,6 @@ from e2e.support.backends import compile_on
 from torch_mlir_pooling import CompilationError, ExecutionError, InputError, fx
 from torch_mlir_pooling.backends.iree import compiler
 from torch_mlir_pooling.backends.iree.compiler import FLAGS
-from torch_mlir_pooling.backends.iree.element_types import refuse_missing_types
 from torch_mlir_pooling.backends.iree.machine import Machine
 from torch_mlir_pooling.backends.iree.runtime import open_device
 from torch_mlir_pooling.emitters.gpu import threads
@@ -239,11 +238,9 @@ def test_no_pool_runs_as_one_thread():
     ],
 )
 def test_a_type_that_the_gpu_lacks_is_refused(gpu, dtype, name):
-    machine = Machine("vulkan", vulkan_target=gpu)
-    refuse_missing_types(linalg_for(machine, Case("max_pool1d", [2, 9], [3])), machine)
-    module = linalg_for(machine, Case("max_pool1d", [2, 9], [3], dtype=dtype))
+    pool, x = nn.MaxPool1d(3), torch.randn(2, 9).to(getattr(torch, dtype))
     with pytest.raises(CompilationError, match=f"computes in {name}, which the GPU {gpu}"):
-        refuse_missing_types(module, machine)
+        torch_mlir_pooling.compile(pool, x, backend="iree", device="vulkan", vulkan_target=gpu)
 
 
 def test_an_unknown_gpu_is_refused():

@@ -1,10 +1,14 @@
 """IREE's barriers in MLIR's own dialects, for IR that any backend must be able to read.
 
-Each hangs on a zero that is read from a mutable global, whose value no compiler can assume.
+Each hangs on a zero that is read from a mutable global, whose value no compiler can assume. A
+tensor's is a call of a function that copies it. Were the copy inline, IREE would put several in one
+buffer, and free that with the first of them.
 """
 
+import itertools
+
 from torch_mlir import ir
-from torch_mlir.dialects import arith, ml_program, tensor
+from torch_mlir.dialects import arith, func, ml_program, tensor
 
 from ..emitters.arithmetic import type_of
 from ..emitters.indexing import as_size, index, truth
@@ -20,15 +24,19 @@ _GLOBAL = "pooling.zero"
 
 def own_copy(source: Tensor, holds: ir.Value) -> ir.Value:
     """A copy that hangs on a hidden truth is neither dropped nor shared."""
-    kind = source.value.type.element_type
-    zero = arith.constant(kind, 0.0 if isinstance(kind, ir.FloatType) else 0)
-    inputs, outputs = [Input(source)], [source.blank()]
-    (copy,) = generic(inputs, outputs, lambda at: [arith.select(holds, *at.inputs, zero)])
-    return copy.value
+
+    def unless_told(x: ir.Value) -> list[ir.Value]:
+        # A choice between equal constants would be folded, so the other value always differs.
+        is_real = isinstance(x.type, ir.FloatType)
+        other = arith.negf(x) if is_real else arith.xori(x, arith.constant(x.type, -1))
+        return [arith.select(holds, x, other)]
+
+    return generic([Input(source)], [source.blank()], lambda at: unless_told(*at.inputs))[0].value
 
 
 def spell_portably(module: ir.Module) -> None:
     zeros: dict[ir.Operation, ir.Value] = {}
+    names = map("pooling.copy{}".format, itertools.count())
 
     @rewriting(BARRIER, TIE)
     def spell(op: ir.Operation) -> list[ir.Value]:
@@ -47,9 +55,22 @@ def spell_portably(module: ir.Module) -> None:
             return [arith.addi(value, zero)]
         if isinstance(value.type.element_type, ir.ComplexType):
             return [value]
-        return [own_copy(Tensor.of(value), truth(equal(symbol(zero), 0)))]
+        # IREE fixes the kind of memory that a function takes, so no two calls share one.
+        with ir.InsertionPoint(function):
+            copier = _copier(value.type, next(names))
+        return [func.CallOp(copier, [value, zero]).result]
 
     spell(module)
+
+
+def _copier(kind: ir.Type, name: str) -> func.FuncOp:
+    """IREE neither frees what goes through a call, nor knows where its result lies."""
+    copier = func.FuncOp(name, ([kind, ir.IndexType.get()], [kind]), visibility="private")
+    copier.attributes["noinline"] = ir.UnitAttr.get()
+    with ir.InsertionPoint(copier.add_entry_block()):
+        value, zero = copier.arguments
+        func.ReturnOp([own_copy(Tensor.of(value), truth(equal(symbol(zero), 0)))])
+    return copier
 
 
 def _hidden_zero(function: ir.Operation, is_first: bool) -> ir.Value:

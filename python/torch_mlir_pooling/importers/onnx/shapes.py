@@ -76,16 +76,14 @@ def _inferred(new: Expansion) -> dict[str, TypeProto]:
     if new.node.domain or not onnx.defs.has(op, new.scope.opset):
         return {}
     opset = new.scope.opset
-    has_newer = new.attributes.keys() - onnx.defs.get_schema(op, opset).attributes.keys()
-    # A rule may write an attribute that is newer than the model, for a later rule to take away.
-    if has_newer and not new.declared:
+    schema = onnx.defs.get_schema(op, opset)
+    # A rule may write an op as a later opset has it, for another rule or for the passes.
+    if schema.deprecated or (new.attributes.keys() - schema.attributes.keys() and not new.declared):
         opset = onnx.defs.onnx_opset_version()
     small = {name: x.value.const_value for name, x in operands.items()}
     try:
-        schema, types = (
-            onnx.defs.get_schema(op, opset),
-            {n: type_proto(x) for n, x in operands.items()},
-        )
+        schema = onnx.defs.get_schema(op, opset)
+        types = {n: type_proto(x) for n, x in operands.items()}
         data = {
             n: serde.serialize_tensor(t) for n, t in small.items() if t and t.size <= MOST_ENTRIES
         }

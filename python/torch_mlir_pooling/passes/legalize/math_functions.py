@@ -73,16 +73,9 @@ def _area(op: ir.Operation) -> list[ir.Value]:
     return [math.copysign(found, x) if is_odd else found]
 
 
-def _odd(terms: Sequence[float], op: ir.Operation) -> list[ir.Value]:
-    """IREE's `sinh` and `atanh` cancel near zero."""
-    return [_near_zero_or(copy_of(op)[0], op.operands[0], terms)]
-
-
-def _one_apart(terms: Sequence[float], op: ir.Operation) -> list[ir.Value] | None:
-    """In f64, IREE's `expm1` and `log1p` cancel near zero."""
-    if not isinstance(op.result.type, ir.F64Type):
-        return None
-    return [_near_zero_or(copy_of(op)[0], op.operands[0], terms, is_odd=False)]
+def _cancelling(terms: Sequence[float], op: ir.Operation, is_odd: bool = True) -> list[ir.Value]:
+    """IREE's or LLVM's form of it cancels near zero."""
+    return [_near_zero_or(copy_of(op)[0], op.operands[0], terms, is_odd)]
 
 
 def _near_zero_or(
@@ -169,9 +162,9 @@ _RULES: dict[str, Callable[[ir.Operation], list[ir.Value] | None]] = {
     "math.atan2": _arc_tangent,
     "math.log10": _decimal_logarithm,
     **dict.fromkeys(("math.sin", "math.cos", "math.tan"), _circular),
-    "math.expm1": partial(_one_apart, (1 / 2, 1 / 6)),
-    "math.log1p": partial(_one_apart, (-1 / 2, 1 / 3)),
-    "math.sinh": partial(_odd, (1 / 6, 1 / 120)),
-    "math.atanh": partial(_odd, (1 / 3, 1 / 5)),
+    "math.expm1": partial(_cancelling, (1 / 2, 1 / 6, 1 / 24, 1 / 120), is_odd=False),
+    "math.log1p": partial(_cancelling, (-1 / 2, 1 / 3, -1 / 4, 1 / 5, -1 / 6), is_odd=False),
+    "math.sinh": partial(_cancelling, (1 / 6, 1 / 120)),
+    "math.atanh": partial(_cancelling, (1 / 3, 1 / 5)),
     **dict.fromkeys(("math.asinh", "math.acosh"), _area),
 }

@@ -55,6 +55,7 @@ LEGALIZATIONS: dict[Moment, tuple[ModulePass, ...]] = {
         keep_nan_in_bounds,
         indices.wrap_negative_targets,
         indices.floor_in_integers,
+        wrong_folds.keep_branches,
     ),
     Moment.LINALG: (
         wrong_folds.reveal_operands,

@@ -9,7 +9,7 @@ from torch_mlir.dialects import linalg
 
 from ...emitters.linalg.tensors import Tensor
 from ..mlir.torch_builder import FLOATS, builtin, element_of, rewriting
-from ..mlir.torch_dialect import from_builtin_tensor
+from ..mlir.torch_dialect import from_builtin_tensor, is_value_tensor
 from ..mlir.torch_values import name_of
 
 _HIDES = "pooling.hides_operand"
@@ -20,14 +20,26 @@ _OPS = {"onnx.Equal", *(f"torch.aten.{name}" for name in ("eq.Tensor", *_COMPARI
 
 @rewriting(*_OPS)
 def prevent_wrong_folds(op: ir.Operation) -> None:
-    value, element = op.operands[0], element_of(op.operands[0])
+    element = element_of(op.operands[0])
     # ONNX's shapes depend on the folding of integers.
     if element in FLOATS or not (name_of(op) == "onnx.Equal" or element.startswith("!")):
-        source = builtin(value)
-        copy = linalg.CopyOp([source.type], [source], [Tensor.of(source).blank().value])
-        linalg.fill_builtin_region(copy.operation)
-        copy.attributes[_HIDES] = ir.UnitAttr.get()
-        op.operands[0] = from_builtin_tensor(copy.results[0], value.type)
+        _hide(op, 0)
+
+
+@rewriting("torch.prim.If.yield")
+def keep_branches(op: ir.Operation) -> None:
+    """A branch that only hands a tensor on becomes a choice, which torch-mlir cannot convert."""
+    for position, value in enumerate(op.operands):
+        if is_value_tensor(value.type):
+            _hide(op, position)
+
+
+def _hide(op: ir.Operation, position: int) -> None:
+    source = builtin(value := op.operands[position])
+    copy = linalg.CopyOp([source.type], [source], [Tensor.of(source).blank().value])
+    linalg.fill_builtin_region(copy.operation)
+    copy.attributes[_HIDES] = ir.UnitAttr.get()
+    op.operands[position] = from_builtin_tensor(copy.results[0], value.type)
 
 
 @rewriting(where=lambda op: _HIDES in op.attributes)

@@ -58,6 +58,7 @@ def _centred(new: Expansion, position: int, axis: int, element: int) -> Tensor:
 
 
 def _integer_matrix_product(new: Expansion) -> Tensor:
+    """torch-mlir takes a zero point for each row to be one for each column."""
     rows, columns = (_centred(new, n, n - 2, TensorProto.INT32) for n in (0, 1))
     return rows.then("MatMul", columns)
 

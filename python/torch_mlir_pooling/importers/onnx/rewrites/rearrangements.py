@@ -6,34 +6,22 @@ import numpy as np
 
 from ...sampling import BORDERS
 from ..expansion import Expansion, Rule, Tensor
-from ..symbols import Size, quotient
-
-
-def _sizes_of_image(new: Expansion) -> list[Size]:
-    x = new.input(0)
-    if x.rank != 4 or new.attributes["blocksize"] < 1:
-        new.refuse(f"the rank is {x.rank} and blocksize {new.attributes['blocksize']}")
-    return x.sizes
+from ..symbols import quotient
 
 
 def _depth_to_space(new: Expansion) -> Tensor:
-    """torch-mlir takes a dynamic size for -1 in this and in its inverse."""
-    (batch, depth, height, width), block = _sizes_of_image(new), new.attributes["blocksize"]
+    """torch-mlir takes a dynamic size for -1."""
+    x, block = new.input(0), new.attributes["blocksize"]
+    if x.rank != 4 or block < 1:
+        new.refuse(f"the rank is {x.rank} and blocksize {block}")
+    batch, depth, height, width = x.sizes
     channels = quotient(depth, block**2)
     if new.attributes.get("mode", "DCR") == "DCR":
         parts, order = (block, block, channels), [0, 3, 4, 1, 5, 2]
     else:
         parts, order = (channels, block, block), [0, 1, 4, 2, 5, 3]
-    moved = new.input(0).reshaped(batch, *parts, height, width).then("Transpose", perm=order)
+    moved = x.reshaped(batch, *parts, height, width).then("Transpose", perm=order)
     return moved.reshaped(batch, channels, height * block, width * block)
-
-
-def _space_to_depth(new: Expansion) -> Tensor:
-    (batch, channels, height, width), block = _sizes_of_image(new), new.attributes["blocksize"]
-    rows, columns = quotient(height, block), quotient(width, block)
-    order = [0, 3, 5, 1, 2, 4] if new.attributes.get("mode", "DCR") == "DCR" else [0, 1, 3, 5, 2, 4]
-    blocks = new.input(0).reshaped(batch, channels, rows, block, columns, block)
-    return blocks.then("Transpose", perm=order).reshaped(batch, channels * block**2, rows, columns)
 
 
 def _split(new: Expansion) -> list[Tensor] | None:
@@ -168,7 +156,6 @@ RULES: dict[str, Rule] = {
     "Range": _range,
     "ReverseSequence": _reverse_sequences,
     "Slice": _slice,
-    "SpaceToDepth": _space_to_depth,
     "Split": _split,
     "Squeeze": _squeeze,
 }

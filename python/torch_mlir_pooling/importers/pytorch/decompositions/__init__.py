@@ -1,6 +1,7 @@
 """Our own decompositions, for ops that torch-mlir or PyTorch's table gets wrong or cannot lower.
 
-A rule that returns `NotImplemented` leaves its op to that table.
+A rule that returns `NotImplemented` leaves its op to that table. One that returns None keeps its op
+whole, for the passes.
 """
 
 import functools
@@ -34,4 +35,6 @@ def _either(
     rule: Callable[..., Any], otherwise: Callable[..., Any] | None, *args: Any, **kwargs: Any
 ) -> Any:
     result = rule(*args, **kwargs)
-    return otherwise(*args, **kwargs) if result is NotImplemented and otherwise else result
+    if result is NotImplemented and otherwise:
+        return otherwise(*args, **kwargs)
+    return NotImplemented if result is None else result

@@ -47,7 +47,7 @@ def _sort(x: Tensor, dim: int = -1, descending: bool = False, *, stable: Any = N
 
 
 def _kth(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    """This gives `kthvalue` our own sort, as `topk` has."""
+    """torch-mlir's selection misplaces a NaN, and IREE cannot compile it."""
     ranked = _aten.sort.default(x, dim)
     if x.dim() == 0:
         return ranked

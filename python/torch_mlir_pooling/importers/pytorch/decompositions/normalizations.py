@@ -1,4 +1,4 @@
-"""Norms that torch-mlir has no lowering for."""
+"""Norms that torch-mlir's table decomposes badly, or not at all."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +9,16 @@ from torch import Tensor
 _aten = torch.ops.aten
 
 
+def _group_norm(*_: Any, **__: Any) -> None:
+    """PyTorch's decomposition reads by address, which torch-mlir cannot do with dynamic sizes."""
+
+
 def _instance_norm(x: Tensor, *arguments: Any) -> Any:
-    """torch-mlir ignores the running statistics, with which this is a batch norm."""
+    """PyTorch's decomposition merges the batch with the channels, which hides it from a kernel."""
     *tensors, uses_input, momentum, eps, _ = arguments
-    options = False, momentum, eps, False
-    return NotImplemented if uses_input else _aten.batch_norm(x, *tensors, *options)
+    if not uses_input:
+        return _aten.batch_norm(x, *tensors, False, momentum, eps, False)
+    return NotImplemented if any(statistic is not None for statistic in tensors[2:]) else None
 
 
 def _linalg_norm(
@@ -26,7 +31,7 @@ def _linalg_norm(
 
 
 RULES: dict[Any, Callable[..., Any]] = {
+    _aten.group_norm.default: _group_norm,
     _aten.instance_norm.default: _instance_norm,
-    _aten.linalg_norm.default: _linalg_norm,
-    _aten.linalg_norm.ord_str: _linalg_norm,
+    **dict.fromkeys((_aten.linalg_norm.default, _aten.linalg_norm.ord_str), _linalg_norm),
 }
