@@ -21,7 +21,7 @@ from .onnx_pools import run_onnx_runtime
 TARGETS = ("iree-cpu", "cpu")
 # A buffer that is freed too early shows only in some calls.
 _CALLS = 30
-# IREE's compiler gives up on portable IR with many loops, as docs/onnx.md says.
+# IREE's compiler gives up on a few portable modules with many loops, as docs/onnx.md says.
 _TOO_DEEP = "beyond IREE"
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 

@@ -81,7 +81,7 @@ def _hide_operands(op: ir.Operation) -> None:
 
     Where control flow joins, a buffer's offset or length may so be taken for the constant that it
     is on the other path. Behind a barrier a tensor has no offset, and a loop's first is also copied
-    so that its length is no constant.
+    so that its length is no constant. Nor does IREE free it, while it may still be read.
     """
     if not _is_on_host(op):
         return
@@ -90,13 +90,6 @@ def _hide_operands(op: ir.Operation) -> None:
             is_copied = len(op.regions) > 0 and not value.type.has_static_shape
             copy = _in_a_buffer_of_hidden_size(value) if is_copied else value
             op.operands[position] = _isolated(copy)
-
-
-def _hide_results(op: ir.Operation) -> None:
-    """IREE frees what a branch or a loop hands on, which may be a tensor that is still read."""
-    for result in op.results if _is_on_host(op) else ():
-        if isinstance(result.type, ir.RankedTensorType):
-            _replace(result, _isolated, ir.InsertionPoint.after(op))
 
 
 def _replace(
@@ -135,7 +128,7 @@ BARRIERS = (
     ("linalg.generic", _before_a_count),
     ("tm_tensor.scatter", _own_target),
     *itertools.product(("scf.for", "scf.while", "scf.yield", "scf.condition"), [_hide_operands]),
-    *itertools.product(("scf.if", "scf.for", "scf.while"), (_hide_sizes, _hide_results)),
+    *itertools.product(("scf.if", "scf.for", "scf.while"), [_hide_sizes]),
 )
 
 

@@ -36,7 +36,8 @@ def own_copy(source: Tensor, holds: ir.Value) -> ir.Value:
 
 def spell_portably(module: ir.Module) -> None:
     zeros: dict[ir.Operation, ir.Value] = {}
-    names = map("pooling.copy{}".format, itertools.count())
+    copiers: dict[ir.Type, func.FuncOp] = {}
+    bounds = itertools.count(1)
 
     @rewriting(BARRIER, TIE)
     def spell(op: ir.Operation) -> list[ir.Value]:
@@ -55,10 +56,13 @@ def spell_portably(module: ir.Module) -> None:
             return [arith.addi(value, zero)]
         if isinstance(value.type.element_type, ir.ComplexType):
             return [value]
-        # IREE fixes the kind of memory that a function takes, so no two calls share one.
-        with ir.InsertionPoint(function):
-            copier = _copier(value.type, next(names))
-        return [func.CallOp(copier, [value, zero]).result]
+        # A function for each call would outrun IREE's solver. A shared one must always get the
+        # same kind of memory, so it gets a copy, under a condition that no other copy has.
+        if value.type not in copiers:
+            with ir.InsertionPoint(function):
+                copiers[value.type] = _copier(value.type, f"pooling.copy{len(copiers)}")
+        copy = own_copy(Tensor.of(value), truth(symbol(zero) < next(bounds)))
+        return [func.CallOp(copiers[value.type], [copy, zero]).result]
 
     spell(module)
 
