@@ -10,7 +10,7 @@ from torch_mlir import ir
 from ...errors import CompilationError
 from ...extras import require
 from ...passes.mlir.blame import located_errors
-from ...passes.mlir.child_process import Failure, memory_file, run_compiler, write_bytecode
+from ...passes.mlir.child_process import Failure, run_compiler, scratch_file, write_bytecode
 from ...passes.mlir.traversal import find_ops
 from ..arrays import entry_function
 from ..termination import unwinding_on_termination
@@ -35,7 +35,6 @@ from .session import Code, read_code
 AVOIDING_FAULTS = {
     "--iree-flow-inline-constants-max-byte-length=0": "IREE cannot inline a small bf16 weight.",
     "--iree-dispatch-creation-fuse-multi-use=false": "An op's fused readers get mixed up.",
-    "--iree-global-opt-enable-warn-on-uninitialized-values=false": "torch-mlir's fills set it off.",
 }
 FLAGS = (
     "--iree-opt-level=O3",
@@ -104,13 +103,13 @@ def _run_compiler(
     if machine.device == "cpu" and any(name.startswith("linalg.conv_") for name in names):
         # IREE cannot tile every convolution, and then compiles it the plain way.
         attempts.insert(0, [*attempts[0], *AS_TILED_MATMULS])
-    with unwinding_on_termination(), memory_file() as source:
+    with unwinding_on_termination(), scratch_file(has_weights=True) as source:
         write_bytecode(module.operation, source, _BYTECODE_VERSION)
         mebibytes = source.tell() >> 20
         seconds = int(_SECONDS + _SECONDS_PER_OP * len(names) + _SECONDS_PER_MIB * mebibytes)
         while attempts:
             flags = attempts.pop(0)
-            with memory_file() as result, tempfile.TemporaryDirectory() as folder:
+            with scratch_file(has_weights=True) as result, tempfile.TemporaryDirectory() as folder:
                 tool, all_flags = find_tool("iree-compile"), [*flags, *LISTING_FLAGS]
                 if not (failure := run_compiler(tool, all_flags, source, result, seconds, folder)):
                     needed = working_memory.needed_bytes(f"/dev/fd/{result.fileno()}")

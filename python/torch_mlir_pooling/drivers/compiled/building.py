@@ -1,5 +1,7 @@
 """Taking an imported model through the passes and a backend, and verifying what comes out."""
 
+import ctypes
+import gc
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,9 +25,10 @@ from ..verification.trials import Verdict, verify
 from .options import Options
 
 _FIRST_SEED = np.zeros((), np.int64)
+_BYTES_WORTH_COLLECTING = 64 << 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Imported:
     """A model as Torch-dialect IR. `buffers` has the present values of those that it writes."""
 
@@ -68,6 +71,11 @@ def build(imported: Imported, options: Options) -> Built:
     needs_stand_in = options.verify and not options.runs_here()
     spare = replace(imported, module=_copy_of(imported.module)) if needs_stand_in else None
     built = _build(imported, options)
+    # The module's context holds the weights, in cycles. Verification needs the room.
+    del imported.module
+    if len(getattr(built.executable, "code", ())) > _BYTES_WORTH_COLLECTING:
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
     if spare:
         built.report.verification = _verify_stand_in(spare, options)
     else:

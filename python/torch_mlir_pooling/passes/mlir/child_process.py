@@ -12,6 +12,7 @@ import subprocess
 import types
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from tempfile import TemporaryFile
 from typing import IO
 
 from torch_mlir import ir
@@ -58,7 +59,7 @@ def run_in_child(module: ir.Operation, passes: str) -> ir.Module | Failure:
     # Reading the result takes the dialects that only running the passes loads, such as tm_tensor.
     PassManager.parse(pipeline, module.context).run(ir.Module.create(module.location).operation)
     seconds = _SECONDS + int(_SECONDS_PER_OP * len(find_ops(module, lambda op: True)))
-    with memory_file() as source, memory_file() as result:
+    with scratch_file() as source, scratch_file() as result:
         module.attributes[_LOADER] = ir.Attribute.parse(_OF_LINALG, module.context)
         try:
             write_bytecode(module, source)
@@ -73,13 +74,15 @@ def run_in_child(module: ir.Operation, passes: str) -> ir.Module | Failure:
 
 
 @contextlib.contextmanager
-def memory_file() -> Iterator[io.BufferedRandom]:
-    """A file for a compiler's input or output. Within this, a lack of room is a plain error."""
+def scratch_file(has_weights: bool = False) -> Iterator[io.BufferedRandom]:
+    """A nameless file for a compiler. Within this, a lack of room is a plain error."""
     try:
-        with open(os.memfd_create("mlir"), "w+b") as file:
+        # A disk's pages can be taken back when memory runs short.
+        with TemporaryFile() if has_weights else open(os.memfd_create("mlir"), "w+b") as file:
             yield file
     except OSError as error:
-        raise CompilationError(f"the compiler has no room for its files: {error}") from None
+        hint = ". It keeps two copies of the weights under TMPDIR" * has_weights
+        raise CompilationError(f"the compiler has no room for its files: {error}{hint}") from None
 
 
 def write_bytecode(module: ir.Operation, file: IO[bytes], version: int | None = None) -> None:
