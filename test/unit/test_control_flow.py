@@ -5,6 +5,7 @@ import pytest
 from onnx_cases import model_of, noise
 
 from e2e.fuzz import control_flow
+from torch_mlir_pooling.onnx import import_and_lower
 
 
 def branch(name, on, if_positive, otherwise):
@@ -45,3 +46,15 @@ def test_a_portable_loop_whose_last_state_is_never_read():
     constants = {"w": noise(2, 12, 3), "r": noise(2, 12, 4), "lengths": np.int32([5, 2, 3])}
     x = noise(5, 3, 3)
     control_flow.check(model_of(layer, x, dynamic=[0, 1], **constants), x, "cpu")
+
+
+UNPOOLING = """p, i = MaxPool<kernel_shape=[2], strides=[2]>(x)
+    u = MaxUnpool<kernel_shape=[2], strides=[2]>(p, i)"""
+
+
+def test_a_portable_pool_gets_barriers_only_beside_a_branch():
+    x, zero = noise(2, 3, 8), np.float32(0)
+    alone = model_of(f"{UNPOOLING}  y = Neg(u)", x, dynamic=[0, 2])
+    assert "ml_program" not in str(import_and_lower(alone))
+    body = f"{UNPOOLING}  {branch('y', 'x', 'Sin(u)', 'Neg(u)')}".replace("[?]", "[?, 3, ?]")
+    control_flow.check(model_of(body, x, dynamic=[0, 2], zero=zero), x, "cpu")

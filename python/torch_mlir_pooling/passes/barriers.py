@@ -13,7 +13,7 @@ from ..ops.sizes import symbol
 from .job import Job
 from .mlir.torch_values import producer
 from .mlir.traversal import find_ops
-from .portable_barriers import BARRIER, TIE, own_copy, spell_portably
+from .portable_barriers import BARRIER, TIE, can_call_from, own_copy, spell_portably
 
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 
@@ -21,9 +21,10 @@ _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 def isolate_untiled_ops(job: Job) -> None:
     """A portable model may go to IREE too, so it gets the barriers that avoid a wrong result."""
     is_iree = job.target.is_iree
-    for name, barrier in BARRIERS if is_iree or job.legalizes else ():
-        if is_iree or name.startswith(("scf.", "tm_tensor.")):
-            for op in find_ops(job.root, lambda op, name=name: op.name == name):  # type: ignore[misc]
+    portable = ("tm_tensor.", *["scf."] * job.has_control_flow) if job.legalizes else ()
+    for name, barrier in (row for row in BARRIERS if is_iree or row[0].startswith(portable)):
+        for op in find_ops(job.root, lambda op, name=name: op.name == name):  # type: ignore[misc]
+            if is_iree or can_call_from(op):
                 outermost = op.parent if op.parent.name == "linalg.generic" else op
                 with op.context, ir.InsertionPoint(outermost), op.location:
                     barrier(op)

@@ -58,6 +58,8 @@ class Job:
     groups: list[Group[Any]] = field(default_factory=list, init=False)
     layouts: dict[ir.Value, Order] = field(default_factory=dict, init=False)
     without_kernel: dict[ir.Value, str] = field(default_factory=dict, init=False)
+    # Whether it has branches or loops besides those of our own pools.
+    has_control_flow: bool = field(default=False, init=False)
     pools: list[Entry] = field(default_factory=list, init=False)
     convolutions: list[Entry] = field(default_factory=list, init=False)
     others: list[Entry] = field(default_factory=list, init=False)

@@ -20,6 +20,7 @@ from .job import Job
 from .layout import choose_layouts
 from .legalize.table import LEGALIZATIONS, Moment
 from .mlir.stock_passes import BACKEND_TO_LINALG, FX_TO_BACKEND, ONNX_TO_BACKEND, run_passes
+from .mlir.traversal import find_ops
 from .pooling.onnx_operators import onnx_function
 from .safety.checking import check_accesses, trust_emitted_loops
 from .stretches import lower_stretches
@@ -29,6 +30,7 @@ StageHook: TypeAlias = Callable[[str, ir.Module | None], contextlib.AbstractCont
 # Where a run may stop: before torch-mlir's pipelines, at its backend contract, or at the end.
 Form: TypeAlias = Literal["emitted", "torch", "linalg"]
 
+_CONTROL_FLOW = ("torch.prim.If", "scf.while")
 _OTHER_OPS = "torch-mlir's lowering of the other ops"
 
 
@@ -54,6 +56,7 @@ def _to_linalg(job: Job) -> None:
     passes = f"{BACKEND_TO_LINALG}{{allow-non-finites={job.allow_non_finites}}}"
     if job.legalizes:
         trust_emitted_loops(job.module)
+        job.has_control_flow = bool(find_ops(job.root, lambda op: op.name in _CONTROL_FLOW))
     run_passes(job.module, passes, _OTHER_OPS)
 
 

@@ -34,6 +34,11 @@ def own_copy(source: Tensor, holds: ir.Value) -> ir.Value:
     return generic([Input(source)], [source.blank()], lambda at: unless_told(*at.inputs))[0].value
 
 
+def can_call_from(op: ir.Operation) -> bool:
+    """IREE loses a call's dynamic sizes in an `scf.for`. A model's loops are `scf.while`."""
+    return op.name != "scf.for" and (op.parent is None or can_call_from(op.parent))
+
+
 def spell_portably(module: ir.Module) -> None:
     zeros: dict[ir.Operation, ir.Value] = {}
     copiers: dict[ir.Type, func.FuncOp] = {}

@@ -39,7 +39,7 @@ def guessed_bytes(module: ir.Module) -> int:
             if not (name.endswith(("_shape", ".empty")) or str(kind.element_type) == "index"):
                 width = storage_dtype(kind.element_type).itemsize
                 largest = max(largest, math.prod(kind.shape) * width)
-    guess = min(_TENSORS_AT_ONCE * largest, _MOST_GUESSED_BYTES)
+    guess = min(int(_TENSORS_AT_ONCE * largest), _MOST_GUESSED_BYTES)
     return guess if guess > _POOLED_BYTES else 0
 
 
