@@ -7,7 +7,7 @@ import contextlib
 import copy
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 from unittest import mock
 
@@ -109,6 +109,25 @@ def is_thread_ordinary() -> bool:
     """Whether no mode, tracer, transform or autocast stands between a call and its kernel."""
     is_intercepted = _keys_of_thread().raw_repr() & _UNUSUAL_IN_THREAD
     return not (is_intercepted or _any_autocast() or forward_ad._current_level >= 0)
+
+
+def matcher_for(tensors: Sequence[torch.Tensor]) -> Callable[..., bool]:
+    """A quick test for tensors like these ordinary ones, with nothing to record or intercept."""
+    sizes, strides = [list(t.shape) for t in tensors], [list(t.stride()) for t in tensors]
+    guards = _internal("_C._dynamo.guards.TensorGuards")
+    check = guards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
+    kinds, is_tracked = list(map(type, tensors)), any(tensor.requires_grad for tensor in tensors)
+
+    def matches(*values: Any) -> bool:
+        if list(map(type, values)) != kinds or (is_tracked and torch.is_grad_enabled()):
+            return False
+        for value in values:
+            # The guard crashes on a tensor without strides, and does not look at the storage.
+            if value.is_nested or value.layout is not torch.strided:
+                return False
+        return is_thread_ordinary() and check(*values) and all(map(torch.Tensor.data_ptr, values))
+
+    return matches
 
 
 def is_held_only_by_python(storage: torch.UntypedStorage) -> bool:

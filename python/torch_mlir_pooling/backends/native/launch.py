@@ -4,7 +4,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import torch
 
@@ -20,20 +20,19 @@ from .jit import Kernel, kernel_for
 from .large_results import allocate_large, is_large
 from .layouts import Layout, dense_strides, layout_for, same_addresses
 
-_Kept = TypeVar("_Kept")
 Runner: TypeAlias = Callable[[Sequence[Any]], Sequence[torch.Tensor]]
 
 
-class Runners(dict[Hashable, _Kept]):
-    """What served earlier calls, by their `plain_key`. Each keeps machine code alive."""
+class Runners(dict[Hashable, Runner]):
+    """Bound kernels by their `plain_key`. Each keeps its machine code alive, hence the limit."""
 
     LIMIT = 256
 
-    def remember(self, key: Hashable, kept: _Kept) -> _Kept:
+    def remember(self, key: Hashable, runner: Runner) -> Runner:
         if len(self) >= self.LIMIT:
             self.clear()
-        self[key] = kept
-        return kept
+        self[key] = runner
+        return runner
 
 
 def kernel_of(

@@ -1,12 +1,12 @@
 """One pooling op of a graph, as a callable on tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from ...errors import ExecutionError, InvalidPoolingError, UnsupportedPoolingError
-from ...torch_internals import is_under_vmap, without_dispatch_modes
+from ...torch_internals import is_under_vmap, matcher_for, without_dispatch_modes
 from .admission import admit, needs_gradient, plain_key, resolved
 from .calls import Call, as_tuple, aten_op, run_neighbours, spec_of
 from .fallbacks import Declined, note_fallback
@@ -27,7 +27,9 @@ class NativeOp:
         self.location = location
         self.strategy = strategy
         self.keeps_format = keeps_format
-        self._runners = Runners[Runner]()
+        self._runners = Runners()
+        # Most graphs only ever see one kind of call, which is recognised without making its key.
+        self._usual: tuple[Callable[..., bool], Runner] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Machine code cannot be copied, so a copy binds its kernels again."""
@@ -35,10 +37,15 @@ class NativeOp:
 
     def run(self, *values: Any) -> Sequence[torch.Tensor]:
         """The results for the call's run-time values, given in the order of their slots."""
+        if (usual := self._usual) and usual[0](*values):
+            return usual[1](values)
         try:
             if (key := plain_key(values)) is None:
                 return self._run_apart(values) if self.call.is_fused else self._run_unusual(values)
-            return (self._runners.get(key) or self._bind(key, values))(values)
+            runner = self._runners.get(key) or self._bind(key, values)
+            if not usual and all(map(torch.is_tensor, values)):
+                self._usual = matcher_for(values), runner
+            return runner(values)
         except Declined as reason:
             note_fallback(f"torch.aten.{self.call.name}", reason, self.location)
         return self._run_in_pytorch(self.call.aten_arguments(values))

@@ -18,12 +18,12 @@ from .admission import admit, needs_gradient, plain_key, resolved
 from .calls import as_tuple, aten_op
 from .eager_calls import bind_eagerly, read_arguments
 from .fallbacks import Declined
-from .launch import Runner, Runners
+from .launch import Runners
 
 _SCHEMA_TYPES = {"Tensor": "Tensor", "bool": "bool", "List[int]": "int[]", "Optional[int]": "int?"}
 
 _library: Any = torch.library.Library("mlir_pooling", "FRAGMENT")  # type: ignore[no-untyped-call]
-_runners = Runners[Runner]()
+_runners = Runners()
 
 
 def pool(name: str, *arguments: Any, indices: bool = True) -> Sequence[torch.Tensor]:

@@ -1,7 +1,7 @@
 """Choosing the variant of a model that serves a call, and compiling one if none does."""
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +12,9 @@ from ...backends.calling.checks import check_inputs
 from ...backends.calling.operands import check_readable
 from ...backends.calling.writes import ForkSafeLock
 from ...backends.native.admission import plain_key
-from ...backends.native.launch import Runners
 from ...errors import InputError, public_entry
 from ...importers.pytorch.attributes import Watch
-from ...torch_internals import pytree
+from ...torch_internals import matcher_for, pytree
 from ..verification.eager import stand_in_for, traced_inputs
 from .guards import excludes_unit_size
 from .options import Options
@@ -64,7 +63,7 @@ class Variants:
         # A native op measures its own storage.
         is_native = options.backend == "native"
         self._is_decided_by_key = is_native and are_tensors and not self._sensitivity.offsets
-        self._usual = Runners[Variant]()
+        self._usual: tuple[Callable[..., bool], Variant] | None = None
         stand_ins = list(map(stand_in_for, traced_inputs(exported.trace.program)))
         self._compiled: tuple[tuple[Hashable, Variant], ...] = (
             (self._sensitivity.trace_key(stand_ins), self.first),
@@ -119,10 +118,9 @@ class Variants:
         self, inputs: Sequence[Any], named: dict[str, Any]
     ) -> tuple[Variant, Sequence[Any]]:
         """A variant for a call, if `signature` accepts that, and the call's flat inputs."""
-        key = plain_key(inputs) if self._is_decided_by_key and not named else None
-        # The checks take longer than a small pool. A key does not show that a storage was freed.
-        if (variant := self._usual.get(key)) and all(map(torch.Tensor.data_ptr, inputs)):
-            return variant, inputs
+        # The checks take longer than a small pool, so a call like the first one skips them.
+        if (usual := self._usual) and not named and usual[0](*inputs):
+            return usual[1], inputs
         values = self._flatten(inputs, named)
         for slot, value in zip(self.signature.inputs, values, strict=True):
             if isinstance(value, torch.Tensor):
@@ -136,7 +134,9 @@ class Variants:
             check_inputs(self.signature, values)
             with tracing_lock:
                 variant = self._known(trace_key, values) or self._compile(trace_key, values)
-        return self._usual.remember(key, variant) if key else variant, values
+        if self._is_decided_by_key and not (usual or named) and plain_key(inputs):
+            self._usual = matcher_for(inputs), variant
+        return variant, values
 
     def _known(self, trace_key: Hashable, inputs: Sequence[Any]) -> Variant | None:
         for served, variant in self._compiled:
@@ -171,7 +171,6 @@ class Variants:
         self._trace = self._trace._replace(settings=settings)
         self.watch = Watch(self._model, settings)
         first, *later = self._compiled
-        self._usual.clear()
         self._compiled = (first, *later[-_REMEMBERED_VARIANTS:], (trace_key, variant))
         return variant
 
