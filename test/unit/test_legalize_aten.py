@@ -310,6 +310,7 @@ def test_leftover_quantizes_and_dequantizes():
         q.quantize_per_channel(x, s, z, 1, 0, 255, torch.uint8)
         q.dequantize_per_tensor(y, 0.02, 130, 0, 255, torch.uint8)
         q.dequantize_per_channel(y, s, z, 1, 0, 255, torch.uint8)
+        q.dequantize_per_channel(y, s, z.byte(), 1, 0, 255, torch.uint8)
         q.dequantize_per_channel(y, s.double(), None, 1, 0, 255, torch.uint8)"""
     stored = torch.randint(0, 256, VOLUME.shape, dtype=torch.uint8)
     check(text, VOLUME, stored, s=torch.linspace(0.01, 0.06, 4), z=torch.tensor([100, 128, 200, 3]))

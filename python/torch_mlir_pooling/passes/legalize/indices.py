@@ -70,6 +70,7 @@ def separate_shared_outputs(op: ir.Operation) -> list[ir.Value]:
     """torch-mlir's scatters start several results of a loop from one tensor.
 
     Once it has work for a second workgroup, IREE writes those results into each other's buffers.
+    No test shows that now, but the fault is silent and IREE has not changed.
     """
     inputs, maps = list(op.opview.inputs), list(op.opview.indexing_maps)
 
